@@ -1,0 +1,31 @@
+/* The HTTP side of a node: the management API, metrics and the console's files. Sockets, TLS and
+ * large JSON are handled on threads of its own; it changes state only by proposing commands. Call
+ * it on the loop thread. */
+#pragma once
+
+#include "warren/io_system.h"
+#include "warren/node.h"
+
+/* Any pointer may be NULL. Addresses are as io_listen takes them. */
+struct admin_options {
+    const char *http_address, *https_address;
+    const char *metrics_address; /* Serves all metrics, and nothing else, without credentials. */
+    struct io_tls_files https_files;
+
+    /* These set up a new cluster, once, and do nothing to one that was set up or changed before. */
+    const char *definitions_path;
+    bool skips_unsupported;                            /* In that file. */
+    const char *first_user_name, *first_user_password; /* An administrator, in place of guest. */
+};
+
+/* Listens at once. NULL if it cannot, or if a file is unusable. What the options point to must
+ * outlive the result, and so must the node. */
+struct admin *admin_create(struct io *io, struct node *node, const struct admin_options *options,
+                           struct problem *problem);
+
+/* Reads the certificate files again, for new connections. Keeps the old ones on failure. */
+bool admin_reload(struct admin *admin, struct problem *problem);
+
+/* Answers waiting requests with 503 and joins its threads. Call it before node_destroy, and not
+ * from one of the node's callbacks. Accepts NULL. */
+void admin_destroy(struct admin *admin);
