@@ -28,12 +28,34 @@ struct message_place {
     uint32_t chunk_count;
 };
 
+/* What came of one change in a Manage command, or would have. */
+enum change_outcome {
+    CHANGE_CREATED,
+    CHANGE_UPDATED,
+    CHANGE_UNCHANGED,
+    CHANGE_KEPT, /* A queue or exchange of that name exists and stays; `text` says how it differs.
+                  */
+    CHANGE_DELETED,
+    CHANGE_ABSENT, /* There was nothing to delete or close, which is no problem. */
+    CHANGE_REFUSED,
+};
+
+struct change_result {
+    enum change_outcome outcome;
+    enum amqp_reply reply; /* For a refusal: NOT_FOUND, ACCESS_REFUSED or PRECONDITION_FAILED. */
+    struct bytes text;
+};
+
 struct effect_done {
     uint32_t action;   /* The Pb__Command__ActionCase that is answered. */
     bool no_wait;      /* Copied from the command. */
     struct bytes name; /* The queue of a declare; the tag of a consume or cancel. */
     uint64_t message_count;
     uint32_t consumer_count;
+    /* For a Manage, whose message_count is of the messages that it replayed or stopped delaying. */
+    bool is_applied;
+    const struct change_result *results; /* One for each change of every part, in order. */
+    size_t result_count;
 };
 
 struct effect_refused {
