@@ -1,0 +1,13 @@
+pkg_check_modules(CLI REQUIRED IMPORTED_TARGET libcurl>=7.84 jansson>=2.14 inih)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_executable(warren ${sources})
+target_include_directories(warren PRIVATE .)
+target_link_libraries(warren PRIVATE warren_node warren_io PkgConfig::CLI)
+set_target_properties(warren PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+foreach(module admin bench)
+  if(TARGET warren_${module})
+    target_link_libraries(warren PRIVATE warren_${module})
+    target_compile_definitions(warren PRIVATE HAS_${module})
+  endif()
+endforeach()

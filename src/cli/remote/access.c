@@ -1,0 +1,183 @@
+/* The commands for users, permissions, virtual hosts and policies. */
+#include "remote/plan.h"
+#include "remote/remote.h"
+#include "settings/files.h"
+
+#define POLICIES_PATH "{operator?operator-policies:policies}"
+
+static const struct column user_columns[] = {{"NAME", "name"}, {"TAGS", "tags"}, {0}};
+
+static const struct column permission_columns[] = {
+    {"VHOST", "vhost"}, {"USER", "user"}, {"CONFIGURE", "configure"},
+    {"WRITE", "write"}, {"READ", "read"}, {0},
+};
+
+static const struct column vhost_columns[] = {
+    {"NAME", "name"},
+    {"READY", "messages_ready", AS_NUMBER},
+    {"UNACKED", "messages_unacknowledged", AS_NUMBER},
+    {"DESCRIPTION", "description"},
+    {0},
+};
+
+static const struct column policy_columns[] = {
+    {"VHOST", "vhost"},
+    {"NAME", "name"},
+    {"PATTERN", "pattern"},
+    {"APPLIES TO", "apply-to"},
+    {"PRIORITY", "priority", AS_NUMBER},
+    {"DEFINITION", "definition"},
+    {0},
+};
+
+static char *prompt_twice(const char *user, struct problem *problem) {
+    char *first = password_prompt("New password", user);
+    char *second = first != NULL ? password_prompt("The same password again", user) : NULL;
+    bool agree = second != NULL && *first != '\0' && strcmp(first, second) == 0;
+    if (first == NULL)
+        problem_set(problem,
+                    "no password for %s: give --new-password-file, or set "
+                    "WARREN_NEW_PASSWORD",
+                    user);
+    else if (!agree)
+        problem_set(problem, "the passwords differ or are empty; nothing was changed");
+    free(second);
+    if (agree) return first;
+    free(first);
+    return NULL;
+}
+
+/* A user's body with a new password. `tags` is borrowed. */
+static json_t *with_new_password(struct invocation *invocation, json_t *tags) {
+    const struct settings *settings = &invocation->settings;
+    if (settings->no_password)
+        return body_checked(json_pack("{sssO}", "password_hash", "", "tags", tags), invocation);
+    char *password;
+    if (!password_read(settings->new_password_file, "WARREN_NEW_PASSWORD", &password,
+                       &invocation->problem))
+        return NULL;
+    if (password == NULL) password = prompt_twice(invocation->operands[0], &invocation->problem);
+    if (password == NULL) return NULL;
+    json_t *body = json_pack("{sssO}", "password", password, "tags", tags);
+    free(password);
+    return body_checked(body, invocation);
+}
+
+/* The API replaces a user whole, so each change starts from what is there. */
+static json_t *get_user(struct invocation *invocation, struct api *api) {
+    return plan_send(invocation, api, (struct api_request){"GET", "users/{1}"});
+}
+
+static json_t *new_user_body(struct invocation *invocation, struct api *api) {
+    json_t *user = get_user(invocation, api);
+    if (user != NULL) {
+        json_decref(user);
+        problem_set(&invocation->problem,
+                    "the user '%s' exists: change it with 'warren users "
+                    "password' or 'warren users tags'",
+                    invocation->operands[0]);
+    }
+    if (api_status(api) != 404) return NULL;
+    json_t *tags = json_string(invocation->settings.tags ? invocation->settings.tags : "");
+    json_t *body = with_new_password(invocation, tags);
+    json_decref(tags);
+    return body;
+}
+
+static json_t *password_body(struct invocation *invocation, struct api *api) {
+    json_t *user = get_user(invocation, api);
+    json_t *body = user ? with_new_password(invocation, json_object_get(user, "tags")) : NULL;
+    json_decref(user);
+    return body;
+}
+
+static json_t *tags_body(struct invocation *invocation, struct api *api) {
+    json_t *user = get_user(invocation, api);
+    if (user == NULL) return NULL;
+    json_t *body = json_pack("{ssssss}", "tags", invocation->operands[1], "password_hash",
+                             field_text(user, "password_hash"), "hashing_algorithm",
+                             field_text(user, "hashing_algorithm"));
+    json_decref(user);
+    return body_checked(body, invocation);
+}
+
+static json_t *permission_body(struct invocation *invocation, struct api *api) {
+    (void)api;
+    const char *const *patterns = invocation->operands + 1;
+    return body_checked(
+        json_pack("{ssssss}", "configure", patterns[0], "write", patterns[1], "read", patterns[2]),
+        invocation);
+}
+
+static json_t *policy_body(struct invocation *invocation, struct api *api) {
+    (void)api;
+    const char *const *pairs = invocation->operands + 2;
+    size_t count = invocation->operand_count - 2;
+    for (size_t i = 0; i < count; i++)
+        if (strchr(pairs[i], '=') == NULL) {
+            problem_set(&invocation->problem,
+                        "a policy's settings are KEY=VALUE, such as max-length=1000, not '%s'",
+                        pairs[i]);
+            return NULL;
+        }
+    return body_checked(json_pack("{sssssIso}", "pattern", invocation->operands[1], "apply-to",
+                                  invocation->settings.apply_to, "priority",
+                                  (json_int_t)invocation->settings.priority, "definition",
+                                  pairs_to_json(pairs, count)),
+                        invocation);
+}
+
+static const char missing_user[] = "no user '{1}': see 'warren users'";
+
+const struct command access_commands[] = {
+    {"users list", NULL, "List users and their tags.",
+     PLAN("GET", "users", .columns = user_columns)},
+    {"users add", "USER", "Create a user.",
+     PLAN("PUT", "users/{1}", .body = new_user_body,
+          .done = "Added user '{1}', who needs 'warren permissions set' to use a virtual host."),
+     .flags = "tags new-password-file no-password"},
+    {"users password", "USER", "Change a user's password.",
+     PLAN("PUT", "users/{1}", .body = password_body, .done = "Changed the password of '{1}'.",
+          .missing = missing_user),
+     .flags = "new-password-file no-password"},
+    {"users tags", "USER TAGS", "Replace a user's tags, given with commas between.",
+     PLAN("PUT", "users/{1}", .body = tags_body, .done = "Set the tags of '{1}' to '{2}'.",
+          .missing = missing_user)},
+    {"users delete", "USER", "Delete a user, closing the user's connections.",
+     PLAN("DELETE", "users/{1}", .done = "Deleted user '{1}'.", .missing = missing_user)},
+
+    {"permissions list", NULL, "List who may do what.",
+     PLAN("GET", "vhosts/{vhost}/permissions", "permissions", .columns = permission_columns,
+          .missing = missing_vhost),
+     .flags = "vhost"},
+    {"permissions set", "USER CONFIGURE WRITE READ", "Let a user into a virtual host.",
+     PLAN("PUT", "permissions/{vhost:/}/{1}", .body = permission_body,
+          .done = "Set the permissions of '{1}' in '{vhost:/}'."),
+     .flags = "vhost",
+     .details = "Each permission is a regular expression over names: '.*' for all, '' for none."},
+    {"permissions delete", "USER", "Shut a user out of a virtual host.",
+     PLAN("DELETE", "permissions/{vhost:/}/{1}",
+          .done = "Deleted the permissions of '{1}' in '{vhost:/}'.",
+          .missing = "'{1}' has no permissions in '{vhost:/}': see 'warren permissions'"),
+     .flags = "vhost"},
+
+    {"vhosts list", NULL, "List virtual hosts.", PLAN("GET", "vhosts", .columns = vhost_columns)},
+    {"vhosts add", "VHOST", "Create a virtual host.",
+     PLAN("PUT", "vhosts/{1}", .done = "Added virtual host '{1}'.")},
+    {"vhosts delete", "VHOST", "Delete a virtual host and everything in it.",
+     PLAN("DELETE", "vhosts/{1}", .done = "Deleted virtual host '{1}'.",
+          .missing = "no virtual host '{1}': see 'warren vhosts'")},
+
+    {"policies list", NULL, "List policies.",
+     PLAN("GET", POLICIES_PATH "/{vhost}", POLICIES_PATH, .columns = policy_columns,
+          .missing = missing_vhost),
+     .flags = "vhost operator"},
+    {"policies set", "NAME PATTERN KEY=VALUE...", "Create or replace a policy.",
+     PLAN("PUT", POLICIES_PATH "/{vhost:/}/{1}", .body = policy_body, .done = "Set policy '{1}'."),
+     .flags = "vhost operator priority apply-to"},
+    {"policies delete", "NAME", "Delete a policy.",
+     PLAN("DELETE", POLICIES_PATH "/{vhost:/}/{1}", .done = "Deleted policy '{1}'.",
+          .missing = "no policy '{1}' in virtual host '{vhost:/}': see 'warren policies'"),
+     .flags = "vhost operator"},
+    {0},
+};

@@ -1,0 +1,194 @@
+/* The commands that publish, inspect and move messages. */
+#include "remote/plan.h"
+#include "remote/remote.h"
+#include "settings/files.h"
+#include "terminal.h"
+
+#include <openssl/evp.h>
+
+#define BODY_BYTES_MAX (512 * MIB)
+#define EXCHANGE_PATH "exchanges/{vhost:/}/{1:amq.default}"
+#define PAGE_QUERY "?offset={offset}&count={count}"
+
+static const struct column ready_columns[] = {
+    {"ID", "id"},
+    {"AGE", "age_ms", AS_DURATION},
+    {"EXCHANGE", "exchange"},
+    {"KEY", "routing_key"},
+    {"SIZE", "payload_bytes", AS_SIZE},
+    {"BODY", "payload", AS_EXCERPT},
+    {0},
+};
+
+static const struct column delayed_columns[] = {
+    {"ID", "id"},
+    {"DUE IN", "due_in_ms", AS_DURATION},
+    {"KEY", "routing_key"},
+    {"SIZE", "payload_bytes", AS_SIZE},
+    {"BODY", "payload", AS_EXCERPT},
+    {0},
+};
+
+static void show_page(const struct column *columns, const json_t *page) {
+    const json_t *items = json_object_get(page, "items");
+    columns_print_rows(columns, items);
+    terminal_remark("%zu of %llu messages.", json_array_size(items),
+                    (unsigned long long)field_number(page, "total_count"));
+}
+
+static void show_ready(const json_t *page) {
+    show_page(ready_columns, page);
+}
+
+static void show_delayed(const json_t *page) {
+    show_page(delayed_columns, page);
+}
+
+static json_t *headers_of(const struct settings *settings) {
+    return pairs_to_json(settings->headers.items, settings->headers.count);
+}
+
+static bool set_property(json_t *properties, const char *pair, struct problem *problem) {
+    static const char *const names[] = {"priority",     "delivery_mode",    "timestamp",
+                                        "content_type", "content_encoding", "correlation_id",
+                                        "reply_to",     "expiration",       "message_id",
+                                        "type",         "user_id",          "app_id"};
+    const size_t numeric_count = 3;
+    const char *text = strchr(pair, '=') + 1;
+    struct bytes name = {(const uint8_t *)pair, (size_t)(text - 1 - pair)};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (!bytes_equal(name, bytes_of_text(names[i]))) continue;
+        json_t *value =
+            i < numeric_count ? json_loads(text, JSON_DECODE_ANY, NULL) : json_string(text);
+        return json_object_set_new(properties, names[i], value) == 0 ||
+               problem_set(problem, "the property %s cannot be '%s'", names[i], text);
+    }
+    return problem_set(problem, "unknown property '%.*s'; the nearest is '%s'", BYTES_PRINTED(name),
+                       bytes_nearest(name, names, COUNT_OF(names), 1000));
+}
+
+static bool set_properties(json_t *properties, struct invocation *invocation) {
+    const struct settings *settings = &invocation->settings;
+    for (size_t i = 0; i < settings->properties.count; i++)
+        if (!set_property(properties, settings->properties.items[i], &invocation->problem))
+            return false;
+    if (settings->headers.count == 0) return true;
+    json_t *headers = body_checked(headers_of(settings), invocation);
+    return json_object_set_new(properties, "headers", headers) == 0;
+}
+
+static bool set_payload(json_t *body, struct invocation *invocation) {
+    struct buffer payload = {0};
+    const char *given = invocation->operands[2];
+    if (given != NULL) buffer_add(&payload, bytes_of_text(given));
+    bool is_read = given != NULL ||
+                   file_read("-", "message body", BODY_BYTES_MAX, &payload, &invocation->problem);
+    if (is_read) {
+        uint8_t *encoded = memory_alloc(payload.size / 3 * 4 + 5);
+        EVP_EncodeBlock(encoded, payload.data, (int)payload.size);
+        json_object_set_new(body, "payload", json_string_nocheck((const char *)encoded));
+        free(encoded);
+    }
+    buffer_deinit(&payload);
+    return is_read;
+}
+
+static json_t *publish_body(struct invocation *invocation, struct api *api) {
+    (void)api;
+    json_t *body =
+        body_checked(json_pack("{sssss{si}}", "routing_key", invocation->operands[1],
+                               "payload_encoding", "base64", "properties", "delivery_mode", 2),
+                     invocation);
+    if (body != NULL && set_properties(json_object_get(body, "properties"), invocation) &&
+        set_payload(body, invocation))
+        return body;
+    json_decref(body);
+    return NULL;
+}
+
+static void show_published(const json_t *answer) {
+    if (field_is_true(answer, "routed")) terminal_say("Published and confirmed.");
+}
+
+static bool is_routed(struct invocation *invocation, const json_t *answer) {
+    return field_is_true(answer, "routed") ||
+           problem_set(&invocation->problem,
+                       "the key '%s' leads to no queue from that exchange: see 'warren bindings'",
+                       invocation->operands[1]);
+}
+
+static json_t *route_body(struct invocation *invocation, struct api *api) {
+    (void)api;
+    return body_checked(json_pack("{ssso}", "routing_key", invocation->operands[1], "headers",
+                                  headers_of(&invocation->settings)),
+                        invocation);
+}
+
+static void show_route(const json_t *answer) {
+    const json_t *queues = json_object_get(answer, "queues");
+    for (size_t i = 0; i < json_array_size(queues); i++)
+        terminal_say("%s", json_string_value(json_array_get(queues, i)));
+}
+
+/* The messages that the operands after the first name, or `everything` for --all. Takes it. */
+static json_t *chosen_messages(struct invocation *invocation, json_t *everything) {
+    bool has_ids = invocation->operand_count > 1;
+    if (invocation->settings.all && !has_ids) return everything;
+    json_decref(everything);
+    if (invocation->settings.all == has_ids) {
+        problem_set(&invocation->problem, "give either the ids of the messages, or --all");
+        return NULL;
+    }
+    json_t *ids = json_array();
+    for (size_t i = 1; i < invocation->operand_count; i++)
+        json_array_append_new(ids, json_string(invocation->operands[i]));
+    return json_pack("{so}", "ids", ids);
+}
+
+static json_t *delayed_body(struct invocation *invocation, struct api *api) {
+    (void)api;
+    return chosen_messages(invocation, json_pack("{sb}", "all", true));
+}
+
+/* Only as many as wait now: a message that dies again must not be replayed for ever. */
+static json_t *replay_body(struct invocation *invocation, struct api *api) {
+    json_t *queue = plan_send(invocation, api, (struct api_request){"GET", "queues/{vhost:/}/{1}"});
+    if (queue == NULL) return NULL;
+    json_int_t count = (json_int_t)field_number(queue, "messages_ready");
+    json_decref(queue);
+    return chosen_messages(invocation, json_pack("{sI}", "count", count));
+}
+
+const struct command message_commands[] = {
+    {"publish", "EXCHANGE KEY [BODY]", "Publish one message, and wait for its confirm.",
+     PLAN("POST", EXCHANGE_PATH "/publish", .body = publish_body, .show = show_published,
+          .judge = is_routed, .missing = missing_exchange),
+     .flags = "vhost header property",
+     .details = "Without BODY it is read from standard input. The exchange '' routes to the queue "
+                "that KEY names. The command fails if the message reaches no queue."},
+    {"peek", "QUEUE", "Look at a queue's ready messages without touching them.",
+     PLAN("GET", "queues/{vhost:/}/{1}/messages" PAGE_QUERY, .show = show_ready,
+          .missing = missing_queue),
+     .flags = "vhost count offset", .details = "With --json it shows properties and bodies too."},
+    {"replay", "QUEUE [ID...]", "Move dead letters back to the queues that they died in.",
+     PLAN("POST", "queues/{vhost:/}/{1}/replay", .body = replay_body,
+          .done = "Dead letters replayed: {.replayed}.", .missing = missing_queue),
+     .flags = "vhost all", .details = "'warren peek' shows the ids. All of them move, or none."},
+    {"route", "EXCHANGE KEY", "Show the queues that a message would reach, publishing nothing.",
+     PLAN("POST", EXCHANGE_PATH "/route", .body = route_body, .show = show_route,
+          .judge = is_routed, .missing = missing_exchange),
+     .flags = "vhost header"},
+    {"delayed list", "EXCHANGE", "List the messages that wait in a delayed exchange.",
+     PLAN("GET", EXCHANGE_PATH "/delayed" PAGE_QUERY, .show = show_delayed,
+          .missing = missing_exchange),
+     .flags = "vhost count offset"},
+    {"delayed release", "EXCHANGE [ID...]", "Route delayed messages now.",
+     PLAN("POST", EXCHANGE_PATH "/delayed/release", .body = delayed_body,
+          .done = "Delayed messages released: {.released}.", .missing = missing_exchange),
+     .flags = "vhost all"},
+    {"delayed cancel", "EXCHANGE [ID...]", "Drop delayed messages.",
+     PLAN("POST", EXCHANGE_PATH "/delayed/cancel", .body = delayed_body,
+          .done = "Delayed messages cancelled: {.cancelled}.", .missing = missing_exchange),
+     .flags = "vhost all"},
+    {0},
+};

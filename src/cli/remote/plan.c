@@ -1,0 +1,90 @@
+#include "remote/plan.h"
+
+#include "remote/template.h"
+#include "terminal.h"
+
+json_t *body_checked(json_t *body, struct invocation *invocation) {
+    if (body == NULL) problem_set(&invocation->problem, "an argument is not UTF-8 text");
+    return body;
+}
+
+json_t *pairs_to_json(const char *const *pairs, size_t count) {
+    json_t *object = json_object();
+    for (size_t i = 0; i < count; i++) {
+        const char *text = strchr(pairs[i], '=') + 1;
+        json_t *value = json_loads(text, JSON_DECODE_ANY, NULL);
+        if (json_object_setn_new(object, pairs[i], (size_t)(text - 1 - pairs[i]),
+                                 value != NULL ? value : json_string(text)) != 0) {
+            json_decref(object);
+            return NULL;
+        }
+    }
+    return object;
+}
+
+json_t *plan_send(struct invocation *invocation, struct api *api, struct api_request request) {
+    char *path = template_path(request.path, invocation);
+    request.path = path;
+    json_t *answer = path != NULL ? api_send(api, request) : NULL;
+    free(path);
+    return answer;
+}
+
+static json_t *ask_once(const struct plan *plan, struct invocation *invocation, struct api *api) {
+    bool is_everywhere = plan->path_everywhere != NULL && invocation->settings.vhost == NULL;
+    struct api_request request = {.method = plan->method,
+                                  .path = is_everywhere ? plan->path_everywhere : plan->path,
+                                  .reason = invocation->settings.reason};
+    if (plan->body == NULL) return plan_send(invocation, api, request);
+
+    json_t *body = plan->body(invocation, api);
+    if (body == NULL) return NULL;
+    char *text = json_dumps(body, JSON_COMPACT);
+    json_decref(body);
+    request.body = bytes_of_text(text);
+    json_t *answer = plan_send(invocation, api, request);
+    free(text);
+    return answer;
+}
+
+static void show(const struct plan *plan, const struct invocation *invocation,
+                 const json_t *answer) {
+    if (plan->columns != NULL)
+        (json_is_array(answer) ? columns_print_rows : columns_print_record)(plan->columns, answer);
+    if (plan->show != NULL) plan->show(answer);
+    if (plan->done == NULL) return;
+    char *sentence = template_sentence(plan->done, invocation, answer);
+    terminal_say("%s", sentence);
+    free(sentence);
+}
+
+static void explain_missing(const struct plan *plan, struct invocation *invocation) {
+    if (plan->missing == NULL || strcmp(invocation->problem.text, "Not Found") != 0) return;
+    char *sentence = template_sentence(plan->missing, invocation, NULL);
+    problem_set(&invocation->problem, "%s", sentence);
+    free(sentence);
+}
+
+bool plan_run(struct invocation *invocation) {
+    const struct plan *plan = invocation->command->plan;
+    struct api *api = api_create(invocation);
+    if (api == NULL) return false;
+    json_t *answer = plan->ask ? plan->ask(invocation, api) : ask_once(plan, invocation, api);
+    api_destroy(api);
+    if (answer == NULL) {
+        explain_missing(plan, invocation);
+        return false;
+    }
+    if (!invocation->settings.json)
+        show(plan, invocation, answer);
+    else if (!json_is_null(answer))
+        terminal_print_json(answer);
+    bool is_done = plan->judge == NULL || plan->judge(invocation, answer);
+    json_decref(answer);
+    return is_done;
+}
+
+const char missing_vhost[] = "no virtual host '{vhost:/}': see 'warren vhosts'";
+const char missing_queue[] = "no queue '{1}' in virtual host '{vhost:/}': see 'warren queues'";
+const char missing_exchange[] =
+    "no exchange '{1}' in virtual host '{vhost:/}': see 'warren exchanges'";

@@ -1,0 +1,76 @@
+/* The commands that move definitions and backups between a cluster and files. */
+#include "remote/download.h"
+#include "remote/plan.h"
+#include "remote/remote.h"
+#include "settings/files.h"
+#include "terminal.h"
+
+#define DEFINITIONS_BYTES_MAX (1024 * MIB)
+#define IMPORT_QUERY "?report=true&dry_run={dry-run}&skip_unsupported={skip-unsupported}"
+
+static const struct column change_columns[] = {
+    {"ACTION", "action"}, {"KIND", "kind"}, {"VHOST", "vhost"}, {"NAME", "name"}, {0},
+};
+
+static json_t *export_definitions(struct invocation *invocation, struct api *api) {
+    const char *path = invocation->operands[0];
+    return download(invocation, api,
+                    invocation->settings.vhost != NULL ? "definitions/{vhost}" : "definitions",
+                    path != NULL ? path : "-");
+}
+
+static json_t *back_up(struct invocation *invocation, struct api *api) {
+    return download(invocation, api, "cluster/backup", invocation->operands[0]);
+}
+
+static void show_saved(const json_t *saved) {
+    if (json_is_null(saved)) return;
+    terminal_say("Wrote %s (%s).", field_text(saved, "file"),
+                 size_text(field_number(saved, "bytes")).text);
+}
+
+/* The file goes as it is: the server is the one place that reads definitions. */
+static json_t *import_definitions(struct invocation *invocation, struct api *api) {
+    struct buffer file = {0};
+    json_t *report = NULL;
+    if (file_read(invocation->operands[0], "definitions file", DEFINITIONS_BYTES_MAX, &file,
+                  &invocation->problem)) {
+        const char *path = invocation->settings.vhost != NULL ? "definitions/{vhost}" IMPORT_QUERY
+                                                              : "definitions" IMPORT_QUERY;
+        report =
+            plan_send(invocation, api, (struct api_request){"POST", path, buffer_bytes(&file)});
+    }
+    buffer_deinit(&file);
+    return report;
+}
+
+static void show_sentences(const char *label, const json_t *sentences) {
+    for (size_t i = 0; i < json_array_size(sentences); i++)
+        terminal_say("%s: %s", label, json_string_value(json_array_get(sentences, i)));
+}
+
+static void show_import(const json_t *report) {
+    const json_t *changes = json_object_get(report, "changes");
+    if (json_array_size(changes) > 0) columns_print_rows(change_columns, changes);
+    show_sentences("Note", json_object_get(report, "notes"));
+    show_sentences("Skipped", json_object_get(report, "skipped"));
+    terminal_say("%s %zu changed, %llu already there.",
+                 field_is_true(report, "applied") ? "Imported:" : "Dry run, nothing applied:",
+                 json_array_size(changes), (unsigned long long)field_number(report, "unchanged"));
+}
+
+const struct command transfer_commands[] = {
+    {"definitions export", "[FILE]", "Write users, queues, policies and the rest as JSON.",
+     PLAN(.ask = export_definitions, .show = show_saved, .missing = missing_vhost),
+     .flags = "vhost force",
+     .details = "Without FILE it goes to standard output. It holds password hashes."},
+    {"definitions import", "FILE", "Apply a definitions file, whole or not at all.",
+     PLAN(.ask = import_definitions, .show = show_import, .missing = missing_vhost),
+     .flags = "vhost dry-run skip-unsupported",
+     .details = "It takes Warren's and RabbitMQ's exports. The FILE - is standard input."},
+    {"backup", "FILE", "Save definitions and messages as of one moment.",
+     PLAN(.ask = back_up, .show = show_saved), .flags = "force",
+     .details = "The cluster goes on serving. FILE appears only once it is whole and on disk; - is "
+                "standard output. 'warren restore' starts a new cluster from it."},
+    {0},
+};

@@ -1,0 +1,17 @@
+/* From the settings to what a node and its API are created with, keys and passwords included. */
+#pragma once
+
+#include "settings/settings.h"
+
+#include "warren/admin.h"
+
+struct serve_options {
+    struct node_options node;
+    struct admin_options admin;
+    char *admin_password;
+};
+
+/* The settings must outlive the options. Deinit them after a failure too. */
+bool serve_options_init(struct serve_options *options, const struct settings *settings,
+                        struct problem *problem);
+void serve_options_deinit(struct serve_options *options);
