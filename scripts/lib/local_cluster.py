@@ -54,7 +54,7 @@ def answers_login(port: int) -> bool:
         return struct.pack(">BHIHH", 1, 0, len(arguments) + 4, 10, method_id) + arguments + b"\xce"
 
     login = method(11, b"\0\0\0\0\5PLAIN\0\0\0\x0c\0guest\0guest\5en_US")
-    tune_and_open = method(31, struct.pack(">HIH", 1, 4096, 0)) + method(40, b"\1/\0\0")
+    tune_and_open = method(31, struct.pack(">HIH", 1, 8192, 0)) + method(40, b"\1/\0\0")
     goodbye = method(50, struct.pack(">HBHH", 200, 0, 0, 0))
     try:
         with socket.create_connection((HOST, port), 2) as link, link.makefile("rb") as replies:
