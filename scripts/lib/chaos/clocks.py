@@ -33,8 +33,8 @@ def measure_offset(node: Node) -> float:
     """By the Date header of the node's own HTTP server."""
     with contextlib.closing(http.client.HTTPConnection(HOST, node.http_port, timeout=5)) as link:
         link.request("GET", "/api/cluster")
-        date = email.utils.parsedate_to_datetime(link.getresponse().headers["Date"])
-    return date.timestamp() - time.time()
+        header: str = link.getresponse().headers["Date"]
+    return email.utils.parsedate_to_datetime(header).timestamp() - time.time()
 
 
 def set_offset(nodes: Sequence[Node], seconds: int) -> None:
