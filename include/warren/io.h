@@ -64,7 +64,7 @@ struct io_stream_handlers {
     /* Returns how many bytes it used. The rest is offered again with the next bytes, or after
      * io_stream_resume. An idle stream holds no buffer. */
     size_t (*on_data)(void *context, struct bytes data);
-    /* The socket took some bytes that had been waiting for it. May be NULL. */
+    /* The socket took some of the output, at once or after a wait. May be NULL. */
     void (*on_drained)(void *context);
     /* The stream is over and gone: 0 for an orderly end, -ECONNREFUSED if nothing listens,
      * -EKEYREJECTED if TLS refused the other side's secret or certificate (or it refused ours). */
@@ -131,8 +131,9 @@ int io_file_lock(struct io *io, int file); /* Until closed; -EWOULDBLOCK if anot
 
 /* Creating, renaming and removing are durable only after io_directory_sync. */
 int io_path_rename(struct io *io, const char *from, const char *to);
-int io_path_remove(struct io *io, const char *path);      /* A file or an empty directory. */
-int io_directory_create(struct io *io, const char *path); /* With parents; fine if it exists. */
+int io_path_remove(struct io *io, const char *path); /* A file or an empty directory. */
+/* With parents, and durably; fine if it exists. */
+int io_directory_create(struct io *io, const char *path);
 int io_directory_sync(struct io *io, const char *path);
 int io_directory_list(struct io *io, const char *path,
                       void (*on_name)(void *context, const char *name), void *context);
