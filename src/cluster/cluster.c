@@ -151,6 +151,7 @@ static void on_tick(void *context) {
     reports_tick(cluster);
     stream_tick(cluster);
     snapshots_tick(cluster);
+    directory_tick(cluster);
     cluster_wake(cluster);
 }
 

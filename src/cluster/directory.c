@@ -14,14 +14,22 @@ static void on_fault(void *context, enum store_fault fault, const char *text) {
     if (fault == STORE_UNUSABLE || cluster->raft == NULL) {
         log_error("%s", text);
         cluster_end(cluster, CLUSTER_FAILED);
-    } else if (configuration_voter_count(&cluster->raft->configuration) > 2 ||
-               cluster->identity.is_joining) {
-        cluster_rejoin(cluster, text);
-    } else if (log_is_due(&cluster->health.next_damage_ms, cluster_awake_ms(cluster), LEASE_MS)) {
-        /* Without this node there would be no majority. What is sound is still served. */
-        log_error("%s; too few other nodes vote to recover it from them, so restore a backup",
+    } else if (cluster->health.damage.text[0] == '\0') {
+        problem_set(&cluster->health.damage, "%s", text);
+        log_error("%s; this node will recover from the others when they form a majority without "
+                  "it, and otherwise needs `warren restore`",
                   text);
+        leader_hand_over(cluster, 0);
     }
+}
+
+/* Until the others can do without this node it serves what is sound, as it may hold one of only
+ * two copies of an entry. */
+void directory_tick(struct cluster *cluster) {
+    if (cluster->health.damage.text[0] == '\0') return;
+    size_t others = peers_reachable_voters(cluster, cluster->options.node_id);
+    if (others > configuration_voter_count(&cluster->raft->configuration) / 2)
+        cluster_rejoin(cluster, cluster->health.damage.text);
 }
 
 static const struct store_handlers store_handlers = {on_persisted, on_fault};

@@ -67,7 +67,7 @@ static bool check_cluster(struct cluster *cluster, const Pb__Hello *hello,
     if (hello->cluster_id == 0 || hello->cluster_id == identity->cluster_id) return true;
     if (identity->cluster_id == 0) {
         /* A wiped founder has a cluster id too, but not one to go by. */
-        if (!hello->has_history) return true;
+        if (!hello->has_history) return problem_set(refusal, "its cluster has not started yet");
         identity->cluster_id = hello->cluster_id;
         return cluster_save_identity(cluster);
     }

@@ -27,7 +27,8 @@ void link_close(struct link *link) {
 }
 
 static void refuse(struct link *link) {
-    link_abort(link);
+    io_stream_abort(link->stream);
+    link->stream = NULL;
     link->handlers->on_closed(link, -EPROTO);
 }
 

@@ -107,21 +107,13 @@ static bool ask_leader(struct cluster *cluster, Pb__MemberRequest *request,
     return true;
 }
 
-static bool is_reachable(const struct cluster *cluster, uint64_t raft_id) {
-    return raft_id == cluster->raft->id || peers_linked(cluster, raft_id) != NULL;
-}
-
 bool cluster_remove_node(struct cluster *cluster, uint32_t node_id, struct problem *problem) {
     const struct raft_configuration *members = &cluster->raft->configuration;
-    if (configuration_find_node(members, node_id) == NULL)
+    const struct raft_server *server = configuration_find_node(members, node_id);
+    if (server == NULL)
         return problem_set(problem, "node %u is not a member of the cluster", node_id);
-    size_t voters = 0, reachable = 0;
-    for (unsigned i = 0; i < members->n; i++) {
-        const struct raft_server *server = &members->servers[i];
-        if (server->role != RAFT_VOTER || node_id_of(server->id) == node_id) continue;
-        voters++;
-        reachable += is_reachable(cluster, server->id);
-    }
+    size_t voters = configuration_voter_count(members) - (server->role == RAFT_VOTER);
+    size_t reachable = peers_reachable_voters(cluster, node_id);
     if (voters == 0) return problem_set(problem, "node %u is the only voter", node_id);
     if (reachable <= voters / 2)
         return problem_set(problem,
@@ -141,7 +133,7 @@ bool cluster_transfer_leadership(struct cluster *cluster, uint32_t node_id,
         return problem_set(problem, "node %u is not a member of the cluster", node_id);
     if (server->role != RAFT_VOTER)
         return problem_set(problem, "node %u is still catching up", node_id);
-    if (!is_reachable(cluster, server->id))
+    if (server->id != cluster->raft->id && peers_linked(cluster, server->id) == NULL)
         return problem_set(problem, "node %u cannot be reached", node_id);
     Pb__MemberRequest request = PB__MEMBER_REQUEST__INIT;
     request.lead = node_id;

@@ -69,9 +69,11 @@ struct peers {
     uint64_t run_id, next_complaint_ms;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `peer` is a name to declare. */
 #define FOR_EACH_PEER(peer, cluster)                                                               \
     for (struct peer *peer = (struct peer *)(cluster)->peers.slots;                                \
          peer < (cluster)->peers.slots + PEERS_MAX && peer->cluster != NULL; peer++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 bool peers_start(struct cluster *cluster, struct problem *problem);
 void peers_stop(struct cluster *cluster);
@@ -80,6 +82,8 @@ struct peer *peers_find(const struct cluster *cluster, uint32_t node_id);
 struct peer *peers_linked(const struct cluster *cluster, uint64_t raft_id); /* Or NULL. */
 void peers_adopt(struct cluster *cluster, struct link *link, const Pb__Hello *hello, bool dialled);
 void peer_on_dial_failed(struct peer *peer, int status);
+/* How many voters are up, as far as this node sees, leaving out one node. */
+size_t peers_reachable_voters(const struct cluster *cluster, uint32_t except_node_id);
 const char *peers_own_address(const struct cluster *cluster);
 
 void handshake_accept(void *cluster, struct io_stream *stream);
@@ -108,7 +112,7 @@ uint64_t consensus_match_index(const struct cluster *cluster, uint64_t raft_id);
 void messages_send(struct cluster *cluster, const struct raft_message *message, bool is_tick);
 void messages_receive(struct peer *peer, const Pb__PeerMessage *message, struct log_entry *tail);
 
-void election_on_timer(void *cluster);
+void election_on_timer(void *context);
 void election_on_leader_closed(struct cluster *cluster);
 void election_arm(struct cluster *cluster);
 
@@ -202,7 +206,8 @@ void stream_stop_receiving(struct cluster *cluster);
 struct health {
     struct io_resources resources;
     uint32_t alarms;
-    uint64_t sampled_ms, sampled_index, started_ms, next_divergence_ms, next_damage_ms;
+    uint64_t sampled_ms, sampled_index, started_ms, next_divergence_ms;
+    struct problem damage; /* Empty unless the store has found some. */
     unsigned idle_samples;
 };
 
@@ -247,12 +252,13 @@ struct cluster {
 };
 
 bool directory_open(struct cluster *cluster, struct problem *problem);
+void directory_tick(struct cluster *cluster);
 void directory_close(struct cluster *cluster);
 /* Makes a CHANGE durable at the end of a log that Raft is not running on, and closes `members`. */
 bool directory_append_members(struct store *store, uint64_t term,
                               struct raft_configuration members);
 
-void cluster_wake(void *cluster);
+void cluster_wake(void *context); /* The cluster. */
 /* Nothing is stepped, sent or applied after this, and on_end follows. */
 void cluster_end(struct cluster *cluster, enum cluster_end end);
 PRINTF_LIKE(2) void cluster_fail(struct cluster *cluster, const char *format, ...);

@@ -188,6 +188,17 @@ void peers_tick(struct cluster *cluster) {
     dial_those_due(cluster);
 }
 
+size_t peers_reachable_voters(const struct cluster *cluster, uint32_t except_node_id) {
+    const struct raft_configuration *members = &cluster->raft->configuration;
+    size_t count = 0;
+    for (unsigned i = 0; i < members->n; i++) {
+        const struct raft_server *server = &members->servers[i];
+        if (server->role != RAFT_VOTER || node_id_of(server->id) == except_node_id) continue;
+        count += server->id == cluster->raft->id || peers_linked(cluster, server->id) != NULL;
+    }
+    return count;
+}
+
 const char *peers_own_address(const struct cluster *cluster) {
     const struct cluster_options *options = &cluster->options;
     for (size_t i = 0; i < options->peer_count; i++)
