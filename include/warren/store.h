@@ -77,10 +77,13 @@ uint64_t store_persisted_index(const struct store *store);
 uint64_t store_term(const struct store *store, uint64_t index); /* Also the snapshot's; else 0. */
 uint8_t store_type(const struct store *store, uint64_t index);
 
-/* Takes a reference. The write starts at the end of the turn, or when the running one ends. */
+/* Retains the entry. The write starts at the end of the turn, or when the running one ends. */
 void store_append(struct store *store, struct log_entry *entry);
 void store_truncate(struct store *store, uint64_t first_dropped_index);
 size_t store_unpersisted_bytes(const struct store *store);
+/* Blocks, through io_drain, until all that was appended is durable: for start-up and offline tools.
+ * May call on_persisted. False after on_fault is due. */
+bool store_flush(struct store *store);
 
 /* Borrowed until the end of the turn, or NULL if it is only on disk. Entries that are not yet
  * persisted are always in memory. */

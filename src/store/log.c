@@ -154,7 +154,7 @@ uint8_t store_type(const struct store *store, uint64_t index) {
 void store_append(struct store *store, struct log_entry *entry) {
     ASSERT(entry->type != 0 && entry->content.size <= STORE_ENTRY_BYTES_MAX);
     *log_add_slot(&store->log) = (struct slot){.term = entry->term,
-                                               .entry = entry,
+                                               .entry = log_entry_retain(entry),
                                                .size = (uint32_t)entry->content.size,
                                                .type = entry->type};
     store->log.unpersisted_bytes += entry->content.size;

@@ -1,5 +1,7 @@
 #include "segment.h"
 
+#include <errno.h>
+
 #define GROUP_ENDS_SEGMENT 1
 #define ZEROS_AT_ONCE_BYTES (256 * KIB) /* Few enough that a commit behind them hardly waits. */
 
@@ -75,6 +77,12 @@ uint8_t *aligned_within(struct buffer *room, size_t size) {
     return start + (whole_blocks((uintptr_t)start) - (uintptr_t)start);
 }
 
+/* Some file systems have no direct writes. Buffered ones are as safe, only slower. */
+static int open_direct(struct io *io, struct path path, int flags) {
+    int descriptor = io_file_open(io, path.text, flags | IO_OPEN_DIRECT);
+    return descriptor == -EINVAL ? io_file_open(io, path.text, flags) : descriptor;
+}
+
 static int write_empty_segment(struct io *io, struct segment_plan plan) {
     const struct file *file = plan.file;
     bool is_new = plan.recycled.kind == 0;
@@ -101,8 +109,7 @@ bool segment_prepare(const struct directory *directory, struct segment_plan plan
     struct path path = path_of_file(directory, plan.file->id);
     /* A recycled file gets its new name only after its new header. */
     struct path first_path = is_new ? path : path_of_file(directory, plan.recycled);
-    int flags = IO_OPEN_WRITE | IO_OPEN_CREATE | IO_OPEN_DIRECT;
-    plan.file->descriptor = io_file_open(io, first_path.text, flags);
+    plan.file->descriptor = open_direct(io, first_path, IO_OPEN_WRITE | IO_OPEN_CREATE);
     if (!succeeded(failure, plan.file->descriptor, "create", path)) return false;
     /* Someone may have removed or cut a file that was not in use. */
     if (io_file_size(io, plan.file->descriptor) < (int64_t)plan.file->size) plan.recycled.kind = 0;
@@ -118,7 +125,7 @@ bool segment_prepare(const struct directory *directory, struct segment_plan plan
 bool segment_open_for_writing(const struct directory *directory, struct file *file,
                               struct failure *failure) {
     struct path path = path_of_file(directory, file->id);
-    file->descriptor = io_file_open(directory->io, path.text, IO_OPEN_WRITE | IO_OPEN_DIRECT);
+    file->descriptor = open_direct(directory->io, path, IO_OPEN_WRITE);
     return succeeded(failure, file->descriptor, "write", path) &&
            succeeded(failure, io_file_sync(directory->io, file->descriptor), "sync", path);
 }

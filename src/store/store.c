@@ -250,8 +250,7 @@ void store_close(struct store *store) {
     store->is_closing = true;
     store->reaper.is_enabled = false;
     snapshot_abandon(store);
-    writer_advance(store);
-    io_drain(store->directory.io);
+    store_flush(store);
     store->metadata.synced = synced_position(&store->log);
     save_metadata(store);
     store_destroy(store);

@@ -204,6 +204,12 @@ void writer_advance(struct store *store) {
         start_write(store, empty_group(log));
 }
 
+bool store_flush(struct store *store) {
+    writer_advance(store);
+    io_drain(store->directory.io);
+    return !store->is_stopped;
+}
+
 static void on_end_of_turn(void *context) {
     writer_advance(context);
 }
