@@ -11,3 +11,5 @@ foreach(module admin bench)
     target_compile_definitions(warren PRIVATE HAS_${module})
   endif()
 endforeach()
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/packaging ${PROJECT_BINARY_DIR}/packaging)

@@ -84,7 +84,19 @@ static bool run_help(struct invocation *invocation) {
     return true;
 }
 
+static bool run_generate(struct invocation *invocation) {
+    const char *what = invocation->operands[0];
+    if (strcmp(what, "man") == 0)
+        manual_print();
+    else if (strcmp(what, "bash") == 0)
+        completion_print();
+    else
+        return problem_set(&invocation->problem, "can generate man or bash, not '%s'", what);
+    return true;
+}
+
 const struct command help_commands[] = {
     {"help", "[COMMAND...]", "Describe a command.", run_help},
+    {"generate", "man|bash", "Print the manual page, or completion for bash.", run_generate},
     {0},
 };
