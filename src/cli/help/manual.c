@@ -76,7 +76,8 @@ void manual_print(void) {
                    "Every command that asks a running cluster takes these.\n"
                    "Each is also an environment variable, such as WARREN_URL.",
                    SCOPE_CLIENT);
-    print_settings("OTHER FLAGS", "The commands above say which of these they take.", SCOPE_COMMAND);
+    print_settings("OTHER FLAGS", "The commands above say which of these they take.",
+                   SCOPE_COMMAND);
     puts(".SH EXIT STATUS\n0 on success, 1 on failure, and 2 for a bad command, flag or setting.\n"
          ".SH FILES\n.TP\n.I /etc/warren/warren.conf\nThe settings of the systemd service.\n"
          ".TP\n.I /var/lib/warren\nIts data directory.");

@@ -4,11 +4,12 @@
 #include "settings/files.h"
 #include "terminal.h"
 
-#include <openssl/evp.h>
+#include "warren/base64.h"
 
 #define BODY_BYTES_MAX (512 * MIB)
 #define EXCHANGE_PATH "exchanges/{vhost:/}/{1:amq.default}"
-#define PAGE_QUERY "?offset={offset}&count={count}"
+#define PEEK_PATH "queues/{vhost:/}/{1}/messages?count={count}"
+#define DELAYED_PATH EXCHANGE_PATH "/delayed?count={count}"
 
 static const struct column ready_columns[] = {
     {"ID", "id"},
@@ -32,8 +33,10 @@ static const struct column delayed_columns[] = {
 static void show_page(const struct column *columns, const json_t *page) {
     const json_t *items = json_object_get(page, "items");
     columns_print_rows(columns, items);
-    terminal_remark("%zu of %llu messages.", json_array_size(items),
-                    (unsigned long long)field_number(page, "total_count"));
+    const char *next = field_text(page, "next");
+    terminal_remark("%zu of %llu messages.%s%s", json_array_size(items),
+                    (unsigned long long)field_number(page, "total_count"),
+                    *next != '\0' ? " For more, add --after " : "", next);
 }
 
 static void show_ready(const json_t *page) {
@@ -84,10 +87,10 @@ static bool set_payload(json_t *body, struct invocation *invocation) {
     bool is_read = given != NULL ||
                    file_read("-", "message body", BODY_BYTES_MAX, &payload, &invocation->problem);
     if (is_read) {
-        uint8_t *encoded = memory_alloc(payload.size / 3 * 4 + 5);
-        EVP_EncodeBlock(encoded, payload.data, (int)payload.size);
-        json_object_set_new(body, "payload", json_string_nocheck((const char *)encoded));
-        free(encoded);
+        struct buffer encoded = {0};
+        base64_encode(&encoded, buffer_bytes(&payload));
+        json_object_set_new(body, "payload", json_sprintf("%.*s", BYTES_PRINTED(encoded)));
+        buffer_deinit(&encoded);
     }
     buffer_deinit(&payload);
     return is_read;
@@ -167,9 +170,9 @@ const struct command message_commands[] = {
      .details = "Without BODY it is read from standard input. The exchange '' routes to the queue "
                 "that KEY names. The command fails if the message reaches no queue."},
     {"peek", "QUEUE", "Look at a queue's ready messages without touching them.",
-     PLAN("GET", "queues/{vhost:/}/{1}/messages" PAGE_QUERY, .show = show_ready,
+     PLAN("GET", PEEK_PATH "&after={after}", PEEK_PATH, .show = show_ready,
           .missing = missing_queue),
-     .flags = "vhost count offset", .details = "With --json it shows properties and bodies too."},
+     .flags = "vhost count after", .details = "With --json it shows properties and bodies too."},
     {"replay", "QUEUE [ID...]", "Move dead letters back to the queues that they died in.",
      PLAN("POST", "queues/{vhost:/}/{1}/replay", .body = replay_body,
           .done = "Dead letters replayed: {.replayed}.", .missing = missing_queue),
@@ -179,9 +182,9 @@ const struct command message_commands[] = {
           .judge = is_routed, .missing = missing_exchange),
      .flags = "vhost header"},
     {"delayed list", "EXCHANGE", "List the messages that wait in a delayed exchange.",
-     PLAN("GET", EXCHANGE_PATH "/delayed" PAGE_QUERY, .show = show_delayed,
+     PLAN("GET", DELAYED_PATH "&after={after}", DELAYED_PATH, .show = show_delayed,
           .missing = missing_exchange),
-     .flags = "vhost count offset"},
+     .flags = "vhost count after"},
     {"delayed release", "EXCHANGE [ID...]", "Route delayed messages now.",
      PLAN("POST", EXCHANGE_PATH "/delayed/release", .body = delayed_body,
           .done = "Delayed messages released: {.released}.", .missing = missing_exchange),

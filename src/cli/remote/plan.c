@@ -31,9 +31,9 @@ json_t *plan_send(struct invocation *invocation, struct api *api, struct api_req
 }
 
 static json_t *ask_once(const struct plan *plan, struct invocation *invocation, struct api *api) {
-    bool is_everywhere = plan->path_everywhere != NULL && invocation->settings.vhost == NULL;
+    bool is_short = plan->short_path != NULL && template_lacks_setting(plan->path, invocation);
     struct api_request request = {.method = plan->method,
-                                  .path = is_everywhere ? plan->path_everywhere : plan->path,
+                                  .path = is_short ? plan->short_path : plan->path,
                                   .reason = invocation->settings.reason};
     if (plan->body == NULL) return plan_send(invocation, api, request);
 

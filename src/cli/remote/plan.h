@@ -6,8 +6,8 @@
 
 struct plan {
     const char *method;
-    const char *path;            /* A template, as are the next and `done`. */
-    const char *path_everywhere; /* For a list, when no --vhost is given. */
+    const char *path;       /* A template, as are the next and `done`. */
+    const char *short_path; /* Used instead, if any, when the path needs a setting that is unset. */
 
     /* The request's JSON, or NULL with the problem set. It may ask the API first. */
     json_t *(*body)(struct invocation *invocation, struct api *api);

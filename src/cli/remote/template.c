@@ -69,3 +69,15 @@ char *template_sentence(const char *template, const struct invocation *invocatio
                         const json_t *answer) {
     return fill(template, invocation, answer, false);
 }
+
+bool template_lacks_setting(const char *template, const struct invocation *invocation) {
+    for (const char *hole = template; (hole = strchr(hole, '{')) != NULL; hole++) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(hole + 1, "}"), hole + 1);
+        const struct setting *setting = setting_find(name, ~0U);
+        if (setting != NULL && setting->type == &value_text &&
+            *(const char *const *)((const char *)&invocation->settings + setting->offset) == NULL)
+            return true;
+    }
+    return false;
+}

@@ -17,3 +17,6 @@
 char *template_path(const char *template, struct invocation *invocation);
 char *template_sentence(const char *template, const struct invocation *invocation,
                         const json_t *answer);
+
+/* Whether a hole without a fallback names a text setting that nobody gave. */
+bool template_lacks_setting(const char *template, const struct invocation *invocation);

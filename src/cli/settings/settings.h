@@ -40,9 +40,9 @@ struct settings {
     uint64_t timeout_ms;
     bool json;
 
-    const char *vhost, *type, *tags, *new_password_file, *apply_to, *reason;
+    const char *vhost, *type, *tags, *new_password_file, *apply_to, *reason, *after;
     struct text_list arguments, headers, properties;
-    uint64_t count, offset, priority, wait_ms;
+    uint64_t count, priority, wait_ms;
     bool if_empty, if_unused, to_exchange, no_password, is_operator, dry_run;
     bool all, force, accept_data_loss;
 };
