@@ -72,13 +72,6 @@ int main(int argc, char **argv) {
     return status;
 }
 
-#ifndef HAS_bench
-int bench_main(int argc, char **argv) {
-    (void)argc, (void)argv;
-    terminal_remark("this build has no load generator");
-    return EXIT_USAGE;
-}
-#endif
 #ifndef HAS_admin
 #include "warren/admin.h"
 struct admin *admin_create(struct io *io, struct node *node, const struct admin_options *options,

@@ -158,7 +158,7 @@ const struct command offline_commands[] = {
      "Fills an empty data directory from FILE, or from standard input if FILE is -. The node is "
      "then a cluster of one, to which others can be added."},
     {"verify", "DIR", "Check every file of a data directory, changing nothing.", verify, "json"},
-    {"recover", "DIR", "Start again from one surviving node, when a majority is gone for good.",
-     recover, "accept-data-loss", recovery_risk},
+    {"recover", "DIR", "Start again from one survivor, when a majority is gone for good.", recover,
+     "accept-data-loss", recovery_risk},
     {0},
 };

@@ -112,7 +112,7 @@ const struct command cluster_commands[] = {
      PLAN(.ask = joining_add, .show = show_joined), .flags = "wait data-dir secret-file amqp http",
      .details = "HOST:PORT is where the new node will listen for its peers. The flags about a node "
                 "are the new node's, and only go into the printed line."},
-    {"nodes replace", "ID", "The same, for a member whose data is lost or damaged.",
+    {"nodes replace", "ID", "Do likewise for a member whose data is lost.",
      PLAN(.ask = joining_replace, .show = show_joined), .flags = "wait data-dir secret-file",
      .details = "The node comes back at its old addresses. To move it, remove it and add it."},
     {"nodes remove", "ID", "Take a node out of the cluster for good.",

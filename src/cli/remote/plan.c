@@ -58,9 +58,17 @@ static void show(const struct plan *plan, const struct invocation *invocation,
     free(sentence);
 }
 
+/* These reasons are RabbitMQ's, which tools depend on, and tell a person little. */
 static void explain_missing(const struct plan *plan, struct invocation *invocation) {
-    if (plan->missing == NULL || strcmp(invocation->problem.text, "Not Found") != 0) return;
-    char *sentence = template_sentence(plan->missing, invocation, NULL);
+    const char *reason = invocation->problem.text, *template = NULL;
+    if (strcmp(reason, "Not Found") == 0)
+        template = plan->missing != NULL ? plan->missing : "{url} is not the API of a Warren node";
+    if (strcmp(reason, "vhost_not_found") == 0) template = missing_vhost;
+    if (strcmp(reason, "vhost_or_user_not_found") == 0)
+        template =
+            "no user '{1}' or no virtual host '{vhost:/}': see 'warren users' and 'warren vhosts'";
+    if (template == NULL) return;
+    char *sentence = template_sentence(template, invocation, NULL);
     problem_set(&invocation->problem, "%s", sentence);
     free(sentence);
 }

@@ -29,12 +29,24 @@ static void show_saved(const json_t *saved) {
                  size_text(field_number(saved, "bytes")).text);
 }
 
+/* RabbitMQ answers on the same port and path, and would carry out a dry run for real. */
+static bool is_warren(struct invocation *invocation, struct api *api) {
+    json_t *cluster = api_get(api, "cluster");
+    bool has_answered = cluster != NULL;
+    json_decref(cluster);
+    if (api_status(api) == 404)
+        problem_set(&invocation->problem, "%s is not the API of a Warren node",
+                    invocation->settings.url);
+    return has_answered;
+}
+
 /* The file goes as it is: the server is the one place that reads definitions. */
 static json_t *import_definitions(struct invocation *invocation, struct api *api) {
     struct buffer file = {0};
     json_t *report = NULL;
     if (file_read(invocation->operands[0], "definitions file", DEFINITIONS_BYTES_MAX, &file,
-                  &invocation->problem)) {
+                  &invocation->problem) &&
+        is_warren(invocation, api)) {
         const char *path = invocation->settings.vhost != NULL ? "definitions/{vhost}" IMPORT_QUERY
                                                               : "definitions" IMPORT_QUERY;
         report =
