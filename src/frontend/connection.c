@@ -80,7 +80,7 @@ static void send_close_ok(struct connection *connection) {
     connection_drop(connection);
 }
 
-void connection_finish_ending(struct connection *connection) {
+static void finish_ending(struct connection *connection) {
     connection->state = CONNECTION_ENDING;
     for (struct channel *channel = connection->owing; channel; channel = channel->next_owing)
         output_confirm(channel);
@@ -106,6 +106,13 @@ void connection_end(struct connection *connection, const struct refusal *refusal
         keep_refusal(connection, refusal);
         propose_close(connection, PROPOSE_NOW);
     }
+}
+
+/* A close-ok would tell the client that its commands were applied, so even that gives way. */
+void connection_end_now(struct connection *connection, const struct refusal *refusal) {
+    if (!is_registered(connection)) return;
+    if (connection->ending == NULL) keep_refusal(connection, refusal);
+    finish_ending(connection);
 }
 
 static void log_refusal(struct connection *connection, const struct refusal *refusal) {
@@ -180,8 +187,7 @@ static void on_refused(struct connection *connection, const struct effect_refuse
     bool was_opening = connection->state == CONNECTION_OPENING;
     refusal_set(&refusal, refused->reply, was_opening ? AMQP_CONNECTION_OPEN : 0, refused->text);
     log_refusal(connection, &refusal);
-    keep_refusal(connection, &refusal);
-    connection_finish_ending(connection);
+    connection_end_now(connection, &refusal);
 }
 
 static void on_effect(struct subject *subject, const struct effect *effect) {
@@ -189,7 +195,7 @@ static void on_effect(struct subject *subject, const struct effect *effect) {
     if (effect->kind == EFFECT_REFUSED) on_refused(connection, &effect->refused);
     if (effect->kind != EFFECT_DONE) return;
     if (effect->done.action == PB__COMMAND__ACTION_CONNECTION_CLOSE)
-        connection_finish_ending(connection);
+        finish_ending(connection);
     else if (connection->state == CONNECTION_OPENING)
         on_opened(connection);
 }
@@ -245,12 +251,6 @@ void connection_wake(struct connection *connection) {
     if (!connection->task.scheduled) io_task_schedule(connection->frontend->io, &connection->task);
 }
 
-static void on_drained(void *context) {
-    struct connection *connection = context;
-    connection->output.is_congested = false;
-    connection_wake(connection);
-}
-
 static void on_closed(void *context, int status) {
     struct connection *connection = context;
     if (connection->state > AWAITS_HEADER && connection->state < CONNECTION_ENDING)
@@ -270,7 +270,7 @@ static void name_end(struct buffer *name, const char *host, uint16_t port) {
 
 void connection_create(struct frontend *frontend, struct io_stream *stream) {
     static const struct io_stream_handlers handlers = {
-        .on_data = input_on_data, .on_drained = on_drained, .on_closed = on_closed};
+        .on_data = input_on_data, .on_drained = output_on_drained, .on_closed = on_closed};
     struct io_stream_ends ends;
     io_stream_ends(stream, &ends);
     struct buffer name = {0};

@@ -7,6 +7,7 @@
 
 #define WINDOW_BYTES (256 * KIB) /* Unsent, before messages wait in the backlog. */
 #define FETCH_BYTES (512 * KIB)  /* Read from disk at once, while less than that is unsent. */
+#define FLUSHES_PER_BREATH 8
 #define FETCH_COUNT_MAX 4096
 #define PILE_BYTES_MAX (4 * MIB) /* Of replies, before the client is no longer read. */
 
@@ -20,10 +21,29 @@ struct fetch {
 
 /* ---- The socket ---- */
 
+void output_on_drained(void *context) {
+    struct connection *connection = context;
+    connection->output.is_congested = false;
+    connection_wake(connection);
+}
+
+/* A client that reads as fast as we write would otherwise keep the loop to itself. */
+static void take_a_breath(struct connection *connection) {
+    struct output *output = &connection->output;
+    if (output->breather == NULL)
+        output->breather = io_timer_create(connection->frontend->io, output_on_drained, connection);
+    io_timer_start(output->breather, 0);
+    output->is_congested = true;
+}
+
 bool output_has_room(struct connection *connection) {
     struct output *output = &connection->output;
     if (io_stream_unsent_bytes(connection->stream) < WINDOW_BYTES) return true;
     if (output->is_congested) return false;
+    if (++output->flushes % FLUSHES_PER_BREATH == 0) {
+        take_a_breath(connection);
+        return false;
+    }
     io_stream_flush(connection->stream);
     output->is_congested = io_stream_unsent_bytes(connection->stream) >= WINDOW_BYTES;
     return !output->is_congested;
@@ -190,25 +210,26 @@ static bool refs_equal(struct blob_ref a, struct blob_ref b) {
 
 static void on_fetched(void *context, int status, const struct bytes *blobs, size_t count);
 
-static void start_fetch(struct connection *connection) {
-    struct backlog *backlog = &connection->output.backlog;
-    if (io_stream_unsent_bytes(connection->stream) >= FETCH_BYTES) return;
+/* The blobs that the backlog needs next, as many as one read should take. */
+static struct fetch *plan_fetch(const struct backlog *backlog) {
     struct fetch *fetch = memory_resize(NULL, sizeof *fetch);
-    fetch->blobs = NULL;
-    fetch->count = fetch->used = 0;
+    memset(fetch, 0, offsetof(struct fetch, refs));
     size_t bytes = 0;
-    for (struct record *record = backlog_first(backlog);
-         record != NULL && bytes < FETCH_BYTES && fetch->count < FETCH_COUNT_MAX;
+    for (struct record *record = backlog_first(backlog); record != NULL;
          record = backlog_next(backlog, record)) {
-        if (!record_is_wanted(record)) continue;
-        for (uint32_t i = record->pieces_written;
-             i < record_piece_count(record) && bytes < FETCH_BYTES &&
-             fetch->count < FETCH_COUNT_MAX;
-             i++) {
+        uint32_t piece_count = record_is_wanted(record) ? record_piece_count(record) : 0;
+        for (uint32_t i = record->pieces_written; i < piece_count; i++) {
             fetch->refs[fetch->count] = record_piece(record, i);
             bytes += fetch->refs[fetch->count++].size;
+            if (bytes >= FETCH_BYTES || fetch->count == FETCH_COUNT_MAX) return fetch;
         }
     }
+    return fetch;
+}
+
+static void start_fetch(struct connection *connection) {
+    if (io_stream_unsent_bytes(connection->stream) >= FETCH_BYTES) return;
+    struct fetch *fetch = plan_fetch(&connection->output.backlog);
     connection->output.fetch = fetch;
     fetch->request =
         store_fetch(connection->frontend->store, fetch->refs, fetch->count, on_fetched, connection);
@@ -229,18 +250,13 @@ static struct bytes next_blob(struct connection *connection, struct blob_ref ref
 }
 
 /* A blob may be gone because its channel closed during the read, which is no fault. */
-static bool fetch_is_still_wanted(const struct connection *connection) {
-    const struct backlog *backlog = &connection->output.backlog;
-    const struct fetch *fetch = connection->output.fetch;
-    size_t matched = 0;
-    for (struct record *record = backlog_first(backlog); record != NULL && matched < fetch->count;
-         record = backlog_next(backlog, record)) {
-        if (!record_is_wanted(record)) continue;
-        for (uint32_t i = record->pieces_written;
-             i < record_piece_count(record) && matched < fetch->count; i++)
-            if (!refs_equal(record_piece(record, i), fetch->refs[matched++])) return false;
-    }
-    return matched == fetch->count;
+static bool fetch_is_still_wanted(const struct output *output) {
+    struct fetch *now = plan_fetch(&output->backlog);
+    size_t count = output->fetch->count;
+    bool is_wanted = now->count >= count &&
+                     memcmp(now->refs, output->fetch->refs, count * sizeof *now->refs) == 0;
+    free(now);
+    return is_wanted;
 }
 
 static void on_fetched(void *context, int status, const struct bytes *blobs, size_t count) {
@@ -251,7 +267,7 @@ static void on_fetched(void *context, int status, const struct bytes *blobs, siz
         ASSERT(count == fetch->count);
         fetch->blobs = blobs;
         output_pump(connection);
-    } else if (status != -ENOENT || fetch_is_still_wanted(connection)) {
+    } else if (status != -ENOENT || fetch_is_still_wanted(&connection->output)) {
         fail_to_read(connection, status);
     }
     free(connection->output.fetch);
@@ -300,5 +316,7 @@ void output_discard(struct connection *connection) {
     if (output->fetch != NULL) store_fetch_cancel(output->fetch->request);
     free(output->fetch);
     output->fetch = NULL;
+    io_timer_destroy(output->breather);
+    output->breather = NULL;
     while (backlog_first(&output->backlog) != NULL) drop_first(output);
 }

@@ -93,7 +93,7 @@ def test_routing_uses_the_bindings_at_due_time(b):
 
 
 def test_mandatory_delayed_message_is_either_returned_or_kept(b):
-    """The plugin returns every one and delivers it too. Warren returns only what has no route now."""
+    """The plugin returns all and delivers them too. Warren returns only what has no route now."""
     exchange = delayed(b)
     queue = b.bound(exchange, "k")
     with pytest.raises(UnroutableError):
