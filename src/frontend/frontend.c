@@ -58,14 +58,7 @@ static void on_lease_lost(struct proposer_watcher *watcher, const char *reason) 
     refusal_set(&refusal, AMQP_CONNECTION_FORCED, 0, bytes_of_text(reason));
     struct connection *connection;
     DL_FOREACH (frontend_of(watcher)->connections, connection) {
-        if (connection->state < CONNECTION_OPENING || connection->state > CONNECTION_ENDING)
-            continue;
-        /* A close-ok would tell the client that its commands were applied. */
-        if (connection->ending == NULL) {
-            connection->ending = NEW(struct refusal);
-            *connection->ending = refusal;
-        }
-        connection_finish_ending(connection);
+        connection_end_now(connection, &refusal);
     }
 }
 

@@ -289,5 +289,5 @@ void handshake_on_timeout(struct connection *connection) {
     else
         connection_fail(connection, AMQP_CONNECTION_FORCED,
                         "the handshake was not finished within %llu ms", timeout_ms);
-    if (connection->state == CONNECTION_ENDING) connection_finish_ending(connection);
+    connection_end_now(connection, connection->ending);
 }

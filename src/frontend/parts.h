@@ -81,6 +81,8 @@ struct output {
     size_t reply_bytes; /* Of the records other than deliveries, which nothing else bounds. */
     struct channel *streaming; /* Its staged message is partly written. */
     struct fetch *fetch;
+    struct io_timer *breather; /* Made when first needed. */
+    unsigned flushes;
     bool is_congested;
     bool has_failed; /* A message could not be read, so nothing may follow it on any channel. */
 };
@@ -170,8 +172,9 @@ void connection_on_method(struct connection *connection, const struct amqp_metho
 PRINTF_LIKE(3)
 void connection_fail(struct connection *connection, enum amqp_reply reply, const char *format, ...);
 void connection_end(struct connection *connection, const struct refusal *refusal);
-void connection_finish_ending(struct connection *connection); /* Without waiting any longer. */
-void connection_drop(struct connection *connection);          /* Without a word to the client. */
+/* Without waiting for the broker. Does nothing to a connection that the broker does not know. */
+void connection_end_now(struct connection *connection, const struct refusal *refusal);
+void connection_drop(struct connection *connection); /* Without a word to the client. */
 void refusal_set(struct refusal *refusal, enum amqp_reply reply, uint32_t failed_method,
                  struct bytes text);
 
@@ -236,6 +239,7 @@ void settle_on_refusal(struct channel *channel, const struct amqp_method *method
 void settle_flush(struct connection *connection);
 
 /* output.c */
+void output_on_drained(void *context);
 bool output_has_room(struct connection *connection);
 bool output_is_piled_up(const struct connection *connection);
 void output_method(struct connection *connection,
