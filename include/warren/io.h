@@ -67,7 +67,8 @@ struct io_stream_handlers {
     /* The socket took some of the output, at once or after a wait. May be NULL. */
     void (*on_drained)(void *context);
     /* The stream is over and gone: 0 for an orderly end, -ECONNREFUSED if nothing listens,
-     * -EKEYREJECTED if TLS refused the other side's secret or certificate (or it refused ours). */
+     * -EKEYREJECTED if TLS refused the other side's secret or certificate (or it refused ours),
+     * -EPROTO if the other side does not speak TLS, -ENXIO if the host's name is unknown. */
     void (*on_closed)(void *context, int status);
 };
 

@@ -13,6 +13,8 @@ void io_on_signal(struct io *io, int signal_number, io_callback *on_signal, void
 /* Runs `run` on the loop soon, in order of posting. Any thread. */
 void io_post(struct io *io, io_callback *run, void *context);
 
+uint16_t io_listener_port(const struct io_listener *listener); /* For one that asked for port 0. */
+
 /* TLS 1.3 in which both ends prove that they know the secret. For listening and dialling. */
 struct io_tls *io_tls_create_shared(struct bytes secret);
 
