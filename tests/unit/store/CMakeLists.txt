@@ -1,0 +1,1 @@
+warren_tests(warren_store warren_sim_io)
