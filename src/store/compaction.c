@@ -97,8 +97,9 @@ static bool is_worth_rewriting(const struct compaction *compaction, struct catal
                                uint64_t live_bytes) {
     if (!is_sparse(before.file, live_bytes, compaction->segment_bytes)) return false;
     if (compaction->is_quiet) return true;
-    bool has_settled = before.live_bytes > 0 && live_bytes >= before.live_bytes;
-    return live_bytes < before.file->size / (has_settled ? 4 : 64);
+    bool has_settled = !catalog_has_in_log(compaction->previous, before.file) &&
+                       live_bytes >= before.live_bytes - before.live_bytes / 4;
+    return has_settled && live_bytes < before.file->size / 4;
 }
 
 static bool is_small_pack(const struct compaction *compaction, const struct file *file) {

@@ -83,7 +83,7 @@ struct path path_of_file(const struct directory *directory, struct file_id id) {
     return path_of_name(directory, name);
 }
 
-bool directory_sync(const struct directory *directory, struct failure *failure) {
+bool sync_directory(const struct directory *directory, struct failure *failure) {
     return succeeded(failure, io_directory_sync(directory->io, directory->path), "sync",
                      path_of_name(directory, ""));
 }
@@ -103,13 +103,13 @@ static void on_name(void *context, const char *name) {
     list->ids[list->count++] = id;
 }
 
-bool directory_list(const struct directory *directory, struct file_list *list,
+bool list_directory(const struct directory *directory, struct file_list *list,
                     struct failure *failure) {
     return succeeded(failure, io_directory_list(directory->io, directory->path, on_name, list),
                      "list", path_of_name(directory, ""));
 }
 
-int directory_lock(const struct directory *directory, int open_flags, struct failure *failure) {
+int lock_directory(const struct directory *directory, int open_flags, struct failure *failure) {
     struct path path = path_of_name(directory, "lock");
     int descriptor = io_file_open(directory->io, path.text, open_flags);
     if (!succeeded(failure, descriptor, "use data directory", path_of_name(directory, "")))

@@ -77,13 +77,13 @@ bool succeeded(struct failure *failure, int64_t status, const char *verb, struct
 
 struct path path_of_name(const struct directory *directory, const char *name);
 struct path path_of_file(const struct directory *directory, struct file_id id);
-bool directory_sync(const struct directory *directory, struct failure *failure);
+bool sync_directory(const struct directory *directory, struct failure *failure);
 bool directory_has(const struct directory *directory, const char *name);
 /* Lists the files that are named after a file_id. The caller frees `list->ids`. */
-bool directory_list(const struct directory *directory, struct file_list *list,
+bool list_directory(const struct directory *directory, struct file_list *list,
                     struct failure *failure);
 /* The descriptor that holds the lock, or -1. */
-int directory_lock(const struct directory *directory, int open_flags, struct failure *failure);
+int lock_directory(const struct directory *directory, int open_flags, struct failure *failure);
 
 bool file_id_equal(struct file_id a, struct file_id b);
 struct file *file_create(struct file_id id); /* In memory only, with one reference. */

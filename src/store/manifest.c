@@ -92,12 +92,12 @@ bool manifest_write(const struct directory *directory, struct catalog *catalog,
     }
     frame_add(&writer.pending, (struct frame){.tag = FRAME_END}, &chain);
     catalog->manifest_bytes = file_writer_finish(&writer);
-    if (failure->has_failed || !directory_sync(directory, failure)) return false;
+    if (failure->has_failed || !sync_directory(directory, failure)) return false;
 
     struct path from = path_of_file(directory, draft);
     struct path to = path_of_file(directory, (struct file_id){FILE_MANIFEST, draft.generation, 0});
     return succeeded(failure, io_path_rename(directory->io, from.text, to.text), "replace", to) &&
-           directory_sync(directory, failure);
+           sync_directory(directory, failure);
 }
 
 static bool read_frames(struct frame_reader *reader, uint64_t generation,

@@ -119,7 +119,7 @@ bool segment_prepare(const struct directory *directory, struct segment_plan plan
     }
     return (is_new ||
             succeeded(failure, io_path_rename(io, first_path.text, path.text), "create", path)) &&
-           directory_sync(directory, failure);
+           sync_directory(directory, failure);
 }
 
 bool segment_open_for_writing(const struct directory *directory, struct file *file,

@@ -33,7 +33,7 @@ bool set_aside_seal(const struct directory *directory, struct failure *failure) 
     int descriptor = io_file_open(aside.io, seal.text, IO_OPEN_WRITE | IO_OPEN_CREATE);
     if (!succeeded(failure, descriptor, "create", seal)) return false;
     io_file_close(aside.io, descriptor);
-    return directory_sync(&aside, failure);
+    return sync_directory(&aside, failure);
 }
 
 static bool put_away(const struct directory *directory, const struct directory *aside,
@@ -50,20 +50,20 @@ static bool put_all_away(const struct directory *directory, struct file_list *fi
     struct path aside_path;
     struct directory aside = aside_of(directory, &aside_path);
     if (!succeeded(failure, io_directory_create(aside.io, aside.path), "create", aside_path) ||
-        !directory_list(directory, files, failure) || !directory_sync(directory, failure) ||
+        !list_directory(directory, files, failure) || !sync_directory(directory, failure) ||
         !put_away(directory, &aside, (struct file_id){FILE_METADATA}, failure) ||
-        !directory_sync(&aside, failure) || !directory_sync(directory, failure))
+        !sync_directory(&aside, failure) || !sync_directory(directory, failure))
         return false;
     for (size_t i = 0; i < files->count; i++)
         if (!put_away(directory, &aside, files->ids[i], failure)) return false;
-    return directory_sync(&aside, failure) && directory_sync(directory, failure);
+    return sync_directory(&aside, failure) && sync_directory(directory, failure);
 }
 
 bool store_set_aside(struct io *io, const char *path, struct problem *problem) {
     struct directory directory = {io, memory_copy_text(path)};
     struct failure failure = {0};
     struct file_list files = {0};
-    int lock = directory_lock(&directory, IO_OPEN_WRITE | IO_OPEN_CREATE, &failure);
+    int lock = lock_directory(&directory, IO_OPEN_WRITE | IO_OPEN_CREATE, &failure);
     if (lock >= 0) {
         put_all_away(&directory, &files, &failure);
         io_file_close(io, lock);
@@ -87,9 +87,9 @@ static void run_drop(void *context) {
     struct failure failure = {0};
     struct file_list files = {0};
     io_path_remove(aside.io, path.text);
-    directory_list(&aside, &files, &failure);
+    list_directory(&aside, &files, &failure);
     /* A sync after each keeps the file system from discarding all their blocks at once. */
-    for (size_t i = 0; i < files.count && directory_sync(&aside, &failure); i++) {
+    for (size_t i = 0; i < files.count && sync_directory(&aside, &failure); i++) {
         path = path_of_file(&aside, files.ids[i]);
         io_path_remove(aside.io, path.text);
     }
@@ -97,7 +97,7 @@ static void run_drop(void *context) {
     path = path_of_name(&aside, METADATA_NAME);
     io_path_remove(aside.io, path.text);
     io_path_remove(aside.io, aside.path);
-    directory_sync(&store->directory, &failure);
+    sync_directory(&store->directory, &failure);
 }
 
 static void on_dropped(void *context) {

@@ -99,7 +99,7 @@ static bool create_if_new(struct store *store, struct file_list *files, struct f
     struct path draft = path_of_name(directory, METADATA_DRAFT_NAME);
     struct path path = path_of_name(directory, METADATA_NAME);
     return set_aside_seal(directory, failure) && metadata_write_draft(directory, failure) &&
-           directory_sync(directory, failure) && write_first_generation(store, failure) &&
+           sync_directory(directory, failure) && write_first_generation(store, failure) &&
            succeeded(failure, io_path_rename(directory->io, draft.text, path.text), "create", path);
 }
 
@@ -120,7 +120,7 @@ static bool make_durable(struct store *store, struct failure *failure) {
         file_stop_writing(&store->directory, previous);
     }
     return segment_open_for_writing(&store->directory, log_tail(log), failure) &&
-           directory_sync(&store->directory, failure) &&
+           sync_directory(&store->directory, failure) &&
            metadata_open_for_writing(&store->metadata, &store->directory, failure);
 }
 
@@ -146,7 +146,7 @@ static bool remove_strays(struct store *store, const struct file_list *files,
             store->next_file_number = max_u64(store->next_file_number, id.number + 1);
         if (!is_in_use(store, id) && !remove_file(store, id, failure)) return false;
     }
-    return directory_sync(&store->directory, failure);
+    return sync_directory(&store->directory, failure);
 }
 
 static bool open_directory(struct store *store, struct file_list *files, struct failure *failure) {
@@ -156,8 +156,8 @@ static bool open_directory(struct store *store, struct file_list *files, struct 
     if (!succeeded(failure, io_directory_create(directory->io, directory->path),
                    "create data directory", path_of_name(directory, "")))
         return false;
-    store->lock = directory_lock(directory, IO_OPEN_WRITE | IO_OPEN_CREATE, failure);
-    return store->lock >= 0 && directory_list(directory, files, failure) &&
+    store->lock = lock_directory(directory, IO_OPEN_WRITE | IO_OPEN_CREATE, failure);
+    return store->lock >= 0 && list_directory(directory, files, failure) &&
            create_if_new(store, files, failure) &&
            metadata_read(&store->metadata, directory, failure) &&
            manifest_read(directory, store->metadata.generation, &store->catalog, failure) &&

@@ -79,11 +79,11 @@ static bool read_root(struct verification *verification, struct file_list *files
     struct store *store = verification->store;
     const struct directory *directory = &store->directory;
     struct failure *failure = &verification->failure;
-    if (!directory_list(directory, files, failure)) return false;
+    if (!list_directory(directory, files, failure)) return false;
     if (files->count == 0 && !directory_has(directory, METADATA_NAME))
         return fail(failure, STORE_UNUSABLE, "%s holds no Warren data", directory->path);
     if (directory_has(directory, "lock"))
-        store->lock = directory_lock(directory, IO_OPEN_READ, failure);
+        store->lock = lock_directory(directory, IO_OPEN_READ, failure);
     if (failure->has_failed || !metadata_read(&store->metadata, directory, failure)) return false;
     if (store->metadata.has_broken_copy)
         fail_damaged(failure, path_of_name(directory, METADATA_NAME),

@@ -37,6 +37,7 @@ static void fill(struct rig *rig) {
     for (uint64_t index = 40; index <= 100; index++)
         for (size_t i = 0; i < BLOBS_PER_ENTRY; i++) rig_keep(rig, rig_ref(rig, index, i));
     rig_snapshot(rig);
+    rig_snapshot(rig); /* Which finds that the sparse segment is not emptying. */
     rig_commit(rig, 2, 40);
     assert_true(store_save_metadata(rig->store, BYTES("term 2")));
     rig_restart(rig); /* Which removes the files that are not in use. */
@@ -216,9 +217,9 @@ STORE_TEST(test_damage_does_not_get_a_new_checksum_from_compaction) {
     rig_keep(rig, rig_ref(rig, 7, 1));
     assert_int_equal(rig_damage_blob(rig, rig->live.items[0]), 1);
     rig_snapshot(rig);
-    assert_int_equal(rig_tend_for_ms(rig, 10000), 0);
+    assert_int_equal(rig_tend_for_ms(rig, 10000), 1);
     rig_expect_problem(rig, STORE_DAMAGED, "entry 7");
-    assert_int_equal(rig->saved_index, 0);
+    assert_int_equal(rig_count_files(rig, ".pack"), 0);
 }
 
 STORE_TEST(test_setting_aside_leaves_a_new_directory_and_keeps_the_first_data) {

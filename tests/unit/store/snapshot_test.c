@@ -78,6 +78,16 @@ STORE_TEST(test_steady_traffic_takes_flat_disk_and_no_body_is_written_twice) {
     }
 }
 
+STORE_TEST(test_stragglers_do_not_make_the_disk_grow_under_unending_load) {
+    for (size_t round = 0; round < 200; round++) {
+        rig_append(rig, 1, 30);
+        rig_keep(rig, rig_ref(rig, store_last_index(rig->store), 0));
+        rig_tend_for_ms(rig, 100);
+        assert_in_range(machine_disk_used_bytes(rig->machine), 1, 26 * SEGMENT_BYTES);
+    }
+    rig_expect_readable(rig);
+}
+
 STORE_TEST(test_purge_frees_the_disk_though_it_adds_little_to_the_log) {
     rig_append(rig, 1, 1000);
     keep_whole_entries(rig, 1, 1000);
@@ -251,6 +261,7 @@ int main(void) {
         cmocka_unit_test(test_second_snapshot_at_the_same_index_frees_the_trailing_log),
         cmocka_unit_test(test_scattered_live_blobs_pin_nothing_else_and_an_idle_store_falls_silent),
         cmocka_unit_test(test_steady_traffic_takes_flat_disk_and_no_body_is_written_twice),
+        cmocka_unit_test(test_stragglers_do_not_make_the_disk_grow_under_unending_load),
         cmocka_unit_test(test_purge_frees_the_disk_though_it_adds_little_to_the_log),
         cmocka_unit_test(test_compaction_too_large_for_one_round_is_finished_by_later_ones),
         cmocka_unit_test(test_long_trailing_log_is_asked_about_again_but_not_for_ever),
