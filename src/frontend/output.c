@@ -24,7 +24,9 @@ struct fetch {
 void output_on_drained(void *context) {
     struct connection *connection = context;
     connection->output.is_congested = false;
-    connection_wake(connection);
+    if (connection->output.backlog.records.size > 0 || connection->owing != NULL ||
+        connection->hold == HOLD_UNREAD_REPLIES)
+        connection_wake(connection);
 }
 
 /* A client that reads as fast as we write would otherwise keep the loop to itself. */
