@@ -32,8 +32,8 @@ struct command_group {
 extern const struct command_group command_groups[]; /* Ends with one that has no title. */
 
 #define FOR_EACH_COMMAND(group, each)                                                              \
-    for (const struct command_group *group = command_groups; (group)->title != NULL; (group)++)    \
-        for (const struct command *each = (group)->commands; (each)->name != NULL; (each)++)
+    for (const struct command_group *(group) = command_groups; (group)->title != NULL; (group)++)  \
+        for (const struct command *(each) = (group)->commands; (each)->name != NULL; (each)++)
 
 /* The command that the first one or two words name, or NULL. `words` ends with NULL. */
 const struct command *command_find(const char *const *words, size_t *used_count);

@@ -39,7 +39,7 @@ char *file_read_text(const char *path, const char *what, struct problem *problem
     struct buffer saved = {0};
     char *text = NULL;
     if (file_read(path, what, TEXT_BYTES_MAX, &saved, problem)) {
-        if (memchr(saved.data, 0, saved.size) == NULL)
+        if (saved.size == 0 || memchr(saved.data, 0, saved.size) == NULL)
             text = plain_text(buffer_bytes(&saved));
         else
             problem_set(problem, "the %s %s is UTF-16 or binary: save it as UTF-8 text", what,

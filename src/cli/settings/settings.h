@@ -82,9 +82,9 @@ struct setting_group {
 
 extern const struct setting_group setting_groups[]; /* Ends with one that has no title. */
 
-#define FOR_EACH_SETTING(group, setting)                                                           \
-    for (const struct setting_group *group = setting_groups; (group)->title != NULL; (group)++)    \
-        for (const struct setting *setting = (group)->settings; (setting)->name; (setting)++)
+#define FOR_EACH_SETTING(group, each)                                                              \
+    for (const struct setting_group *(group) = setting_groups; (group)->title != NULL; (group)++)  \
+        for (const struct setting *(each) = (group)->settings; (each)->name != NULL; (each)++)
 
 void settings_init(struct settings *settings); /* To the defaults. */
 void settings_deinit(struct settings *settings);
