@@ -54,9 +54,9 @@ struct store *store_open(struct io *io, const char *path, struct store_tuning tu
  * import must have been ended first. Accepts NULL. */
 void store_close(struct store *store);
 
-/* Moves everything in a directory that is not open into its subdirectory "set-aside", so that the
- * next open finds it new. A crash leaves it damaged or new, never partly there. What an earlier
- * call set aside is kept in its stead, unless store_drop_set_aside removed it. */
+/* Moves the store's files in a directory that is not open into its subdirectory "set-aside", so
+ * that the next open finds it new. A crash leaves it damaged or new, never partly there. What an
+ * earlier call set aside is kept in its stead, unless store_drop_set_aside removed it. */
 bool store_set_aside(struct io *io, const char *path, struct problem *problem);
 bool store_has_set_aside(const struct store *store);
 void store_drop_set_aside(struct store *store); /* In the background. */
@@ -139,8 +139,8 @@ bool store_is_snapshotting(const struct store *store); /* Compaction included. *
 
 /* Saves a snapshot at a persisted index, no lower than the last one's. Once it is durable, entries
  * below `keep_from_index` (at most head.index + 1) stop being whole and `on_saved` is called; then
- * their dead blobs are freed. One at a time. `on_saved` is not called if an install overtakes it.
- */
+ * their dead blobs are freed. One at a time. `on_saved` is not called if an install overtakes it,
+ * or if it ends in on_fault. */
 void store_snapshot(struct store *store, struct snapshot_head head, struct snapshot_source source,
                     uint64_t keep_from_index, io_callback *on_saved, void *context);
 

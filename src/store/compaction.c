@@ -212,7 +212,7 @@ void compaction_run(struct compaction *compaction) {
     struct census census = {.catalog = compaction->candidates};
     merge_previous(compaction->candidates, compaction->previous);
     count_live_bytes(&census, compaction->source);
-    if (choose_files(compaction, &census)) {
+    if (compaction->may_rewrite && choose_files(compaction, &census)) {
         compaction->source.visit(compaction->source.state, on_ref_to_collect, &census);
         sort_without_repeats(&census);
     }

@@ -12,7 +12,8 @@ struct compaction {
     struct catalog *candidates;
     struct snapshot_source source;
     uint64_t segment_bytes;
-    bool is_quiet; /* Nothing is about to die, and the disk has time to spare. */
+    bool is_quiet;    /* Nothing is about to die, and the disk has time to spare. */
+    bool may_rewrite; /* Not once damage is known, which would fail every snapshot. */
     const atomic_bool *is_cancelled;
     struct pack_writer packs; /* Its catalog gets the outcome. */
 };

@@ -14,7 +14,7 @@ static const char *const extensions[] = {
     [FILE_MANIFEST] = "manifest", [FILE_DRAFT] = "draft",
 };
 
-bool fail(struct failure *failure, enum store_fault fault, const char *format, ...) {
+bool fail_with(struct failure *failure, enum store_fault fault, const char *format, ...) {
     if (failure->has_failed) return false;
     failure->has_failed = true;
     failure->fault = fault;
@@ -31,22 +31,22 @@ bool fail_damaged(struct failure *failure, struct path path, const char *why, ..
     va_start(arguments, why);
     (void)vsnprintf(reason.text, sizeof reason.text, why, arguments);
     va_end(arguments);
-    return fail(failure, STORE_DAMAGED, "%s is damaged: %s", path.text, reason.text);
+    return fail_with(failure, STORE_DAMAGED, "%s is damaged: %s", path.text, reason.text);
 }
 
-bool succeeded(struct failure *failure, int64_t status, const char *verb, struct path path) {
+bool call_succeeded(struct failure *failure, int64_t status, const char *verb, struct path path) {
     if (status >= 0) return true;
     bool is_full = status == -ENOSPC || status == -EDQUOT;
-    return fail(failure, STORE_UNUSABLE, "cannot %s %s: %s%s", verb, path.text,
-                strerror((int)-status), is_full ? "; free some space and start again" : "");
+    return fail_with(failure, STORE_UNUSABLE, "cannot %s %s: %s%s", verb, path.text,
+                     strerror((int)-status), is_full ? "; free some space and start again" : "");
 }
 
 /* Only some errors speak of the data: a lack of descriptors or of permission does not. */
 bool fail_reading(struct failure *failure, struct path path, int64_t status) {
-    if (status == -ENOENT) return fail(failure, STORE_DAMAGED, "%s is missing", path.text);
+    if (status == -ENOENT) return fail_with(failure, STORE_DAMAGED, "%s is missing", path.text);
     if (status == -EIO || status == -EBADMSG || status == -EUCLEAN)
         return fail_damaged(failure, path, "%s", strerror((int)-status));
-    return succeeded(failure, status, "read", path);
+    return call_succeeded(failure, status, "read", path);
 }
 
 static void format_name(char name[NAME_BYTES], struct file_id id) {
@@ -84,8 +84,8 @@ struct path path_of_file(const struct directory *directory, struct file_id id) {
 }
 
 bool sync_directory(const struct directory *directory, struct failure *failure) {
-    return succeeded(failure, io_directory_sync(directory->io, directory->path), "sync",
-                     path_of_name(directory, ""));
+    return call_succeeded(failure, io_directory_sync(directory->io, directory->path), "sync",
+                          path_of_name(directory, ""));
 }
 
 bool directory_has(const struct directory *directory, const char *name) {
@@ -105,20 +105,20 @@ static void on_name(void *context, const char *name) {
 
 bool list_directory(const struct directory *directory, struct file_list *list,
                     struct failure *failure) {
-    return succeeded(failure, io_directory_list(directory->io, directory->path, on_name, list),
-                     "list", path_of_name(directory, ""));
+    return call_succeeded(failure, io_directory_list(directory->io, directory->path, on_name, list),
+                          "list", path_of_name(directory, ""));
 }
 
 int lock_directory(const struct directory *directory, int open_flags, struct failure *failure) {
     struct path path = path_of_name(directory, "lock");
     int descriptor = io_file_open(directory->io, path.text, open_flags);
-    if (!succeeded(failure, descriptor, "use data directory", path_of_name(directory, "")))
+    if (!call_succeeded(failure, descriptor, "use data directory", path_of_name(directory, "")))
         return -1;
     int status = io_file_lock(directory->io, descriptor);
     if (status == -EWOULDBLOCK)
-        fail(failure, STORE_UNUSABLE, "data directory %s is locked: another process is using it",
-             directory->path);
-    if (succeeded(failure, status, "lock", path)) return descriptor;
+        fail_with(failure, STORE_UNUSABLE,
+                  "data directory %s is locked: another process is using it", directory->path);
+    if (call_succeeded(failure, status, "lock", path)) return descriptor;
     io_file_close(directory->io, descriptor);
     return -1;
 }
@@ -171,10 +171,10 @@ bool file_header_decode(const uint8_t *from, struct file_id expected, struct pat
     if (reader_uint(&reader, 4) != checksum_of((struct bytes){from, FILE_HEADER_BYTES - 4}))
         return fail_damaged(failure, name, "its header fails its checksum");
     if (version != FORMAT_VERSION)
-        return fail(failure, STORE_UNUSABLE,
-                    "%s has format version %" PRIu64 ", and this release reads version %d: "
-                    "use the release that wrote it, or a later one",
-                    name.text, version, FORMAT_VERSION);
+        return fail_with(failure, STORE_UNUSABLE,
+                         "%s has format version %" PRIu64 ", and this release reads version %d: "
+                         "use the release that wrote it, or a later one",
+                         name.text, version, FORMAT_VERSION);
     return file_id_equal(header->id, expected) ||
            fail_damaged(failure, name, "it has the header of another file");
 }
@@ -237,7 +237,7 @@ void file_writer_open(struct file_writer *writer, const struct directory *direct
     if (failure->has_failed) return;
     struct path path = path_of_file(directory, id);
     writer->descriptor = io_file_open(directory->io, path.text, IO_OPEN_WRITE | IO_OPEN_CREATE);
-    succeeded(failure, writer->descriptor, "create", path);
+    call_succeeded(failure, writer->descriptor, "create", path);
 }
 
 static void write_pending(struct file_writer *writer) {
@@ -246,7 +246,8 @@ static void write_pending(struct file_writer *writer) {
     if (!writer->failure->has_failed && bytes.size > 0) {
         int status = io_file_write(io, writer->descriptor, bytes, writer->written_bytes);
         if (status == 0) status = io_file_sync(io, writer->descriptor);
-        succeeded(writer->failure, status, "write", path_of_file(writer->directory, writer->id));
+        call_succeeded(writer->failure, status, "write",
+                       path_of_file(writer->directory, writer->id));
     }
     writer->written_bytes += bytes.size;
     writer->pending.size = 0;

@@ -69,11 +69,12 @@ static inline uint64_t whole_blocks(uint64_t size) {
 }
 
 /* These three are always false. */
-PRINTF_LIKE(3) bool fail(struct failure *failure, enum store_fault fault, const char *format, ...);
+PRINTF_LIKE(3)
+bool fail_with(struct failure *failure, enum store_fault fault, const char *format, ...);
 PRINTF_LIKE(3) bool fail_damaged(struct failure *failure, struct path path, const char *why, ...);
 bool fail_reading(struct failure *failure, struct path path, int64_t status);
 /* True if `status` is no error. Otherwise the store is unusable, as it cannot `verb` the path. */
-bool succeeded(struct failure *failure, int64_t status, const char *verb, struct path path);
+bool call_succeeded(struct failure *failure, int64_t status, const char *verb, struct path path);
 
 struct path path_of_name(const struct directory *directory, const char *name);
 struct path path_of_file(const struct directory *directory, struct file_id id);

@@ -133,7 +133,7 @@ static void free_import(struct store_import *import) {
 
 static void discard(struct store_import *import) {
     struct reaper *reaper = &import->store->reaper;
-    fail(&import->failure, STORE_UNUSABLE, "abandoned"); /* So that nothing more is written. */
+    fail_with(&import->failure, STORE_UNUSABLE, "abandoned"); /* So that nothing more is written. */
     finish_files(import);
     catalog_release(reaper, import->catalog);
     file_release(reaper, import->first_segment.file);
@@ -154,7 +154,8 @@ static void on_worked(void *context) {
 
 static void start_work(struct store_import *import, io_callback *work, store_on_imported *on_done,
                        void *context) {
-    if (import->store->is_stopped) fail(&import->failure, STORE_UNUSABLE, "the store has stopped");
+    if (import->store->is_stopped)
+        fail_with(&import->failure, STORE_UNUSABLE, "the store has stopped");
     import->is_working = true;
     import->on_done = on_done;
     import->context = context;

@@ -96,7 +96,8 @@ bool manifest_write(const struct directory *directory, struct catalog *catalog,
 
     struct path from = path_of_file(directory, draft);
     struct path to = path_of_file(directory, (struct file_id){FILE_MANIFEST, draft.generation, 0});
-    return succeeded(failure, io_path_rename(directory->io, from.text, to.text), "replace", to) &&
+    return call_succeeded(failure, io_path_rename(directory->io, from.text, to.text), "replace",
+                          to) &&
            sync_directory(directory, failure);
 }
 

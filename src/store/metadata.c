@@ -47,7 +47,7 @@ static struct bytes content_of_copy(const uint8_t *file, int copy) {
 bool metadata_write_draft(const struct directory *directory, struct failure *failure) {
     struct path path = path_of_name(directory, METADATA_DRAFT_NAME);
     int descriptor = io_file_open(directory->io, path.text, IO_OPEN_WRITE | IO_OPEN_CREATE);
-    if (!succeeded(failure, descriptor, "create", path)) return false;
+    if (!call_succeeded(failure, descriptor, "create", path)) return false;
     uint8_t file[METADATA_FILE_BYTES] = {0};
     file_header_encode(file, (struct file_header){.id = metadata_id});
     struct buffer encoded = {0};
@@ -58,7 +58,7 @@ bool metadata_write_draft(const struct directory *directory, struct failure *fai
     int status = io_file_write(directory->io, descriptor, (struct bytes){file, sizeof file}, 0);
     if (status == 0) status = io_file_sync(directory->io, descriptor);
     io_file_close(directory->io, descriptor);
-    return succeeded(failure, status, "write", path);
+    return call_succeeded(failure, status, "write", path);
 }
 
 bool metadata_read(struct metadata *metadata, const struct directory *directory,
@@ -86,7 +86,7 @@ static bool write_copy(struct metadata *metadata, const struct directory *direct
                                offset_of_copy(copy));
     if (status == 0) status = io_file_sync(directory->io, metadata->descriptor);
     buffer_deinit(&encoded);
-    return succeeded(failure, status, "write", path_of_file(directory, metadata_id));
+    return call_succeeded(failure, status, "write", path_of_file(directory, metadata_id));
 }
 
 bool metadata_open_for_writing(struct metadata *metadata, const struct directory *directory,
@@ -94,8 +94,9 @@ bool metadata_open_for_writing(struct metadata *metadata, const struct directory
     struct path path = path_of_file(directory, metadata_id);
     metadata->descriptor = io_file_open(directory->io, path.text, IO_OPEN_WRITE);
     /* Saving both would put the only good copy at risk. */
-    return succeeded(failure, metadata->descriptor, "write", path) &&
-           succeeded(failure, io_file_sync(directory->io, metadata->descriptor), "sync", path) &&
+    return call_succeeded(failure, metadata->descriptor, "write", path) &&
+           call_succeeded(failure, io_file_sync(directory->io, metadata->descriptor), "sync",
+                          path) &&
            (metadata->stale_copy < 0 ||
             write_copy(metadata, directory, metadata->stale_copy, failure));
 }

@@ -107,7 +107,7 @@ static bool holds_a_group(const struct directory *directory, struct file_id id,
                  group_decode_head(head, IO_BLOCK_BYTES, reader.header.salt, &group);
     file_reader_close(&reader);
     if (own.has_failed && own.fault == STORE_UNUSABLE)
-        fail(failure, own.fault, "%s", own.problem.text);
+        fail_with(failure, own.fault, "%s", own.problem.text);
     return holds;
 }
 

@@ -110,15 +110,15 @@ bool segment_prepare(const struct directory *directory, struct segment_plan plan
     /* A recycled file gets its new name only after its new header. */
     struct path first_path = is_new ? path : path_of_file(directory, plan.recycled);
     plan.file->descriptor = open_direct(io, first_path, IO_OPEN_WRITE | IO_OPEN_CREATE);
-    if (!succeeded(failure, plan.file->descriptor, "create", path)) return false;
+    if (!call_succeeded(failure, plan.file->descriptor, "create", path)) return false;
     /* Someone may have removed or cut a file that was not in use. */
     if (io_file_size(io, plan.file->descriptor) < (int64_t)plan.file->size) plan.recycled.kind = 0;
-    if (!succeeded(failure, write_empty_segment(io, plan), "write", path)) {
+    if (!call_succeeded(failure, write_empty_segment(io, plan), "write", path)) {
         io_path_remove(io, first_path.text);
         return false;
     }
-    return (is_new ||
-            succeeded(failure, io_path_rename(io, first_path.text, path.text), "create", path)) &&
+    return (is_new || call_succeeded(failure, io_path_rename(io, first_path.text, path.text),
+                                     "create", path)) &&
            sync_directory(directory, failure);
 }
 
@@ -126,6 +126,6 @@ bool segment_open_for_writing(const struct directory *directory, struct file *fi
                               struct failure *failure) {
     struct path path = path_of_file(directory, file->id);
     file->descriptor = open_direct(directory->io, path, IO_OPEN_WRITE);
-    return succeeded(failure, file->descriptor, "write", path) &&
-           succeeded(failure, io_file_sync(directory->io, file->descriptor), "sync", path);
+    return call_succeeded(failure, file->descriptor, "write", path) &&
+           call_succeeded(failure, io_file_sync(directory->io, file->descriptor), "sync", path);
 }

@@ -31,7 +31,7 @@ bool set_aside_seal(const struct directory *directory, struct failure *failure) 
     struct directory aside = aside_of(directory, &aside_path);
     struct path seal = path_of_name(&aside, SEAL_NAME);
     int descriptor = io_file_open(aside.io, seal.text, IO_OPEN_WRITE | IO_OPEN_CREATE);
-    if (!succeeded(failure, descriptor, "create", seal)) return false;
+    if (!call_succeeded(failure, descriptor, "create", seal)) return false;
     io_file_close(aside.io, descriptor);
     return sync_directory(&aside, failure);
 }
@@ -41,7 +41,7 @@ static bool put_away(const struct directory *directory, const struct directory *
     struct path from = path_of_file(directory, id), to = path_of_file(aside, id);
     int status = directory_has(aside, SEAL_NAME) ? io_path_remove(aside->io, from.text)
                                                  : io_path_rename(aside->io, from.text, to.text);
-    return status == -ENOENT || succeeded(failure, status, "set aside", from);
+    return status == -ENOENT || call_succeeded(failure, status, "set aside", from);
 }
 
 /* The metadata goes first: from then on the directory is damaged, until it is empty. */
@@ -49,7 +49,7 @@ static bool put_all_away(const struct directory *directory, struct file_list *fi
                          struct failure *failure) {
     struct path aside_path;
     struct directory aside = aside_of(directory, &aside_path);
-    if (!succeeded(failure, io_directory_create(aside.io, aside.path), "create", aside_path) ||
+    if (!call_succeeded(failure, io_directory_create(aside.io, aside.path), "create", aside_path) ||
         !list_directory(directory, files, failure) || !sync_directory(directory, failure) ||
         !put_away(directory, &aside, (struct file_id){FILE_METADATA}, failure) ||
         !sync_directory(&aside, failure) || !sync_directory(directory, failure))

@@ -102,6 +102,7 @@ void store_snapshot(struct store *store, struct snapshot_head head, struct snaps
         .source = source,
         .segment_bytes = store->tuning.segment_bytes,
         .is_quiet = store->tending.is_quiet,
+        .may_rewrite = !store->is_damaged,
         .is_cancelled = &job->is_abandoned,
         .packs = {&store->directory, job->catalog, &job->failure, store->tuning.segment_bytes,
                   store->next_file_number},
@@ -156,8 +157,8 @@ bool snapshot_read(const struct directory *directory, const struct catalog *cata
         while (next_record(&reader, &unread)) continue;
         /* If every checksum holds it is as it was written, perhaps by a later release. */
         if (!was_liked)
-            fail(failure, STORE_UNUSABLE, "cannot load %s: %s",
-                 file_reader_path(&reader.frames.file).text, problem.text);
+            fail_with(failure, STORE_UNUSABLE, "cannot load %s: %s",
+                      file_reader_path(&reader.frames.file).text, problem.text);
     }
     frame_reader_close(&reader.frames);
     return !failure->has_failed;

@@ -64,7 +64,7 @@ struct tending {
     bool is_quiet;
     uint64_t live_bytes, live_bytes_peak; /* The peak is since the last snapshot. */
     uint64_t snapshot_log_bytes, snapshot_ms;
-    unsigned repeats; /* Snapshots in a row with nothing written between. */
+    unsigned repeats; /* Snapshots in a row with little written between. */
 };
 
 struct store {

@@ -21,6 +21,7 @@ void store_report(struct store *store, const struct failure *failure) {
     if (failure->fault == STORE_UNUSABLE) {
         store->is_stopped = true;
         store->reaper.is_enabled = false;
+        snapshot_abandon(store);
     } else {
         store->is_damaged = true;
         if (store->unreported.has_failed) return;
@@ -73,7 +74,7 @@ void store_destroy(struct store *store) {
 
 static bool remove_file(struct store *store, struct file_id id, struct failure *failure) {
     struct path path = path_of_file(&store->directory, id);
-    return succeeded(failure, io_path_remove(store->directory.io, path.text), "remove", path);
+    return call_succeeded(failure, io_path_remove(store->directory.io, path.text), "remove", path);
 }
 
 static bool write_first_generation(struct store *store, struct failure *failure) {
@@ -100,7 +101,8 @@ static bool create_if_new(struct store *store, struct file_list *files, struct f
     struct path path = path_of_name(directory, METADATA_NAME);
     return set_aside_seal(directory, failure) && metadata_write_draft(directory, failure) &&
            sync_directory(directory, failure) && write_first_generation(store, failure) &&
-           succeeded(failure, io_path_rename(directory->io, draft.text, path.text), "create", path);
+           call_succeeded(failure, io_path_rename(directory->io, draft.text, path.text), "create",
+                          path);
 }
 
 static bool check_catalog_files(const struct store *store, struct failure *failure) {
@@ -152,9 +154,9 @@ static bool remove_strays(struct store *store, const struct file_list *files,
 static bool open_directory(struct store *store, struct file_list *files, struct failure *failure) {
     const struct directory *directory = &store->directory;
     if (strlen(directory->path) > PATH_BYTES_MAX)
-        return fail(failure, STORE_UNUSABLE, "the path of the data directory is too long");
-    if (!succeeded(failure, io_directory_create(directory->io, directory->path),
-                   "create data directory", path_of_name(directory, "")))
+        return fail_with(failure, STORE_UNUSABLE, "the path of the data directory is too long");
+    if (!call_succeeded(failure, io_directory_create(directory->io, directory->path),
+                        "create data directory", path_of_name(directory, "")))
         return false;
     store->lock = lock_directory(directory, IO_OPEN_WRITE | IO_OPEN_CREATE, failure);
     return store->lock >= 0 && list_directory(directory, files, failure) &&

@@ -23,10 +23,19 @@ void tending_start(struct store *store) {
         store->tending.live_bytes_peak += catalog->files[i].live_bytes;
 }
 
+static uint64_t snapshot_cost_bytes(const struct catalog *catalog) {
+    return catalog->snapshot ? catalog->snapshot->size + catalog->manifest_bytes : 0;
+}
+
+/* What makes a snapshot worth its cost when there is little else to do. */
+static uint64_t quiet_gain_bytes(const struct store *store) {
+    return max_u64(store->tuning.snapshot_after_bytes / 4, snapshot_cost_bytes(store->catalog));
+}
+
 void tending_on_snapshot(struct store *store) {
     struct tending *tending = &store->tending;
-    bool has_news = log_end_bytes(&store->log) > tending->snapshot_log_bytes;
-    tending->repeats = has_news ? 0 : tending->repeats + 1;
+    uint64_t written_bytes = log_end_bytes(&store->log) - tending->snapshot_log_bytes;
+    tending->repeats = written_bytes >= quiet_gain_bytes(store) ? 0 : tending->repeats + 1;
     tending->snapshot_log_bytes = log_end_bytes(&store->log);
     tending->snapshot_ms = io_now_ms(store->directory.io);
     tending->live_bytes_peak = tending->live_bytes;
@@ -57,14 +66,14 @@ static bool is_retry_due(const struct store *store, uint64_t now_ms) {
 static bool is_snapshot_due(const struct store *store, uint64_t now_ms) {
     const struct tending *tending = &store->tending;
     const struct catalog *catalog = store->catalog;
-    uint64_t after_bytes = store->tuning.snapshot_after_bytes;
-    uint64_t cost = catalog->snapshot ? catalog->snapshot->size + catalog->manifest_bytes : 0;
     uint64_t gain = max_u64(log_end_bytes(&store->log) - tending->snapshot_log_bytes,
                             tending->live_bytes_peak - tending->live_bytes);
-    if (gain >= max_u64(after_bytes, LOG_PER_SNAPSHOT * cost)) return true;
-    return tending->is_quiet &&
-           (gain >= max_u64(after_bytes / 4, cost) || is_retry_due(store, now_ms) ||
-            compaction_is_unfinished(catalog, store->tuning.segment_bytes));
+    if (gain >= store->tuning.snapshot_after_bytes &&
+        gain >= LOG_PER_SNAPSHOT * snapshot_cost_bytes(catalog))
+        return true;
+    if (!tending->is_quiet) return false;
+    return gain >= quiet_gain_bytes(store) || is_retry_due(store, now_ms) ||
+           (!store->is_damaged && compaction_is_unfinished(catalog, store->tuning.segment_bytes));
 }
 
 bool store_tend(struct store *store, uint64_t live_bytes) {
@@ -80,6 +89,5 @@ bool store_tend(struct store *store, uint64_t live_bytes) {
     }
     if (tending->is_quiet) reaper_shrink_pool(&store->reaper);
     store_count_disk(store);
-    return !store->is_stopped && !store->is_damaged && store->snapshot_job == NULL &&
-           is_snapshot_due(store, now_ms);
+    return !store->is_stopped && store->snapshot_job == NULL && is_snapshot_due(store, now_ms);
 }

@@ -81,7 +81,7 @@ static bool read_root(struct verification *verification, struct file_list *files
     struct failure *failure = &verification->failure;
     if (!list_directory(directory, files, failure)) return false;
     if (files->count == 0 && !directory_has(directory, METADATA_NAME))
-        return fail(failure, STORE_UNUSABLE, "%s holds no Warren data", directory->path);
+        return fail_with(failure, STORE_UNUSABLE, "%s holds no Warren data", directory->path);
     if (directory_has(directory, "lock"))
         store->lock = lock_directory(directory, IO_OPEN_READ, failure);
     if (failure->has_failed || !metadata_read(&store->metadata, directory, failure)) return false;

@@ -9,7 +9,7 @@
 /* Entries leave room in each segment for a mark, and then for the group that ends it. */
 #define RESERVED_BYTES ((size_t)2 * IO_BLOCK_BYTES)
 /* With groups this small, the wait for each sync matters and bandwidth is to spare. */
-#define SMALL_GROUP_BYTES (16 * KIB)
+#define SMALL_GROUP_BYTES (8 * KIB)
 
 /* ---- The next segment ---- */
 
@@ -126,8 +126,8 @@ static void on_written(void *context) {
      * succeed and we would confirm messages that never reached the disk. */
     if (writer->status < 0) {
         struct failure failure = {0};
-        succeeded(&failure, writer->status, "write and sync",
-                  path_of_file(&store->directory, writer->segment->id));
+        call_succeeded(&failure, writer->status, "write and sync",
+                       path_of_file(&store->directory, writer->segment->id));
         store_report(store, &failure);
     }
     if (!store->is_stopped && writer->segment == log_tail(&store->log)) note_written_group(store);

@@ -219,6 +219,9 @@ STORE_TEST(test_damage_does_not_get_a_new_checksum_from_compaction) {
     rig_snapshot(rig);
     assert_int_equal(rig_tend_for_ms(rig, 10000), 1);
     rig_expect_problem(rig, STORE_DAMAGED, "entry 7");
+    rig_commit(rig, 1, 100);
+    assert_int_equal(rig_tend_for_ms(rig, 10000), 1); /* The rest of the log is still freed. */
+    assert_int_equal(rig->saved_index, 200);
     assert_int_equal(rig_count_files(rig, ".pack"), 0);
 }
 
