@@ -156,6 +156,7 @@ static void expect_promises_kept(struct model *model) {
     }
     model->applied_index = rig->saved_index = head.index;
     model->installing.index = 0;
+    note_durable(model);
     rig_expect_readable(rig);
 }
 
