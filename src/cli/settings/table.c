@@ -73,7 +73,7 @@ static const struct setting limits[] = {
 static const struct setting tuning[] = {
     {"log-level", &value_log_level, AT(log_level), "info", "One of debug, info, warning or error."},
     {"segment-size", &value_size, AT(segment_bytes), NULL,
-     "The size of a log file. Tests make it small.", 4 * KIB, 1024 * MIB},
+     "The size of a log file. Tests make it small.", 16 * KIB, 1024 * MIB},
     {"cache-size", &value_size, AT(cache_bytes), NULL, "Recent log kept in memory.", 4 * KIB},
     {"snapshot-after", &value_size, AT(snapshot_after_bytes), NULL,
      "The least log written between two snapshots.", 4 * KIB},
