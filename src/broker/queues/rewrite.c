@@ -1,0 +1,180 @@
+/* The headers of dead letters and of messages whose delay is over. */
+#include "queues.h"
+
+struct death_notice {
+    const struct origin *origin;
+    const struct message *message;
+    const struct amqp_properties *properties;
+    struct bytes reason;
+    uint64_t wall_ms;
+};
+
+static const char *const reason_words[DEATHS] = {"rejected", "expired", "maxlen", "delivery_limit"};
+
+/* Empty if there is no such field of that type. */
+static struct bytes field_of(struct bytes table, struct bytes name, uint8_t type) {
+    struct amqp_value value;
+    return amqp_table_find(table, name, &value) && value.type == type ? value.content : NO_NAME;
+}
+
+static bool death_has(struct amqp_value death, struct bytes name, struct bytes text) {
+    return death.type == 'F' && bytes_equal(field_of(death.content, name, 'S'), text);
+}
+
+bool deaths_form_cycle(struct bytes headers, struct bytes queue) {
+    struct reader deaths = reader_of(field_of(headers, BYTES("x-death"), 'A'));
+    for (struct amqp_value death; amqp_array_next(&deaths, &death);) {
+        if (death_has(death, BYTES("reason"), BYTES("rejected"))) return false;
+        if (death_has(death, BYTES("queue"), queue)) return true;
+    }
+    return false;
+}
+
+static void put_text(struct buffer *to, const char *name, struct bytes text) {
+    amqp_put_name(to, bytes_of_text(name));
+    amqp_put_string(to, text);
+}
+
+static void put_field(struct buffer *to, struct amqp_field field) {
+    amqp_put_name(to, field.name);
+    amqp_put_value(to, field.value);
+}
+
+static void put_new_death(struct buffer *to, const struct death_notice *notice) {
+    size_t table = amqp_put_begin(to, 'F');
+    amqp_put_name(to, BYTES("count"));
+    amqp_put_integer(to, 1);
+    put_text(to, "reason", notice->reason);
+    put_text(to, "queue", notice->origin->queue);
+    amqp_put_name(to, BYTES("time"));
+    amqp_put_timestamp(to, notice->wall_ms / 1000);
+    put_text(to, "exchange", notice->message->exchange);
+    amqp_put_name(to, BYTES("routing-keys"));
+    size_t keys = amqp_put_begin(to, 'A');
+    amqp_put_string(to, notice->message->routing_key);
+    struct reader copies = reader_of(field_of(notice->properties->headers, BYTES("CC"), 'A'));
+    for (struct amqp_value key; amqp_array_next(&copies, &key);)
+        if (key.type == 'S') amqp_put_value(to, key);
+    amqp_put_end(to, keys);
+    if (notice->properties->present & AMQP_EXPIRATION)
+        put_text(to, "original-expiration", notice->properties->expiration);
+    amqp_put_end(to, table);
+}
+
+static int64_t count_of(struct amqp_value death) {
+    struct amqp_value value;
+    int64_t count;
+    bool is_counted = amqp_table_find(death.content, BYTES("count"), &value) &&
+                      amqp_value_integer(value, &count) && count > 0 && count <= UINT32_MAX;
+    return is_counted ? count : 1;
+}
+
+static void put_repeated_death(struct buffer *to, struct bytes earlier, int64_t count) {
+    size_t table = amqp_put_begin(to, 'F');
+    amqp_put_name(to, BYTES("count"));
+    amqp_put_integer(to, count);
+    struct reader fields = reader_of(earlier);
+    for (struct amqp_field field; amqp_table_next(&fields, &field);)
+        if (!bytes_equal(field.name, BYTES("count"))) put_field(to, field);
+    amqp_put_end(to, table);
+}
+
+static bool is_same_death(struct amqp_value death, const struct death_notice *notice) {
+    return death_has(death, BYTES("queue"), notice->origin->queue) &&
+           death_has(death, BYTES("reason"), notice->reason);
+}
+
+/* There is one entry for each queue and reason, the latest first. */
+static void put_deaths(struct buffer *to, const struct death_notice *notice) {
+    struct bytes history = field_of(notice->properties->headers, BYTES("x-death"), 'A'), same = {0};
+    struct amqp_value death;
+    int64_t count = 0;
+    for (struct reader deaths = reader_of(history); amqp_array_next(&deaths, &death);) {
+        if (!is_same_death(death, notice)) continue;
+        if (count == 0) same = death.content;
+        count += count_of(death);
+    }
+    amqp_put_name(to, BYTES("x-death"));
+    size_t array = amqp_put_begin(to, 'A');
+    if (count > 0)
+        put_repeated_death(to, same, count + 1);
+    else
+        put_new_death(to, notice);
+    for (struct reader deaths = reader_of(history); amqp_array_next(&deaths, &death);)
+        if (!is_same_death(death, notice)) amqp_put_value(to, death);
+    amqp_put_end(to, array);
+}
+
+static bool is_outdated(struct bytes name, const struct origin *origin) {
+    if (bytes_equal(name, BYTES("CC")) || bytes_equal(name, BYTES("BCC")))
+        return origin->has_routing_key;
+    return bytes_equal(name, BYTES("x-death")) || bytes_start_with(name, BYTES("x-last-death-"));
+}
+
+static void put_dead_letter_headers(struct buffer *to, const struct death_notice *notice) {
+    bool has_died = false;
+    struct reader fields = reader_of(notice->properties->headers);
+    for (struct amqp_field field; amqp_table_next(&fields, &field);) {
+        has_died |= bytes_start_with(field.name, BYTES("x-first-death-"));
+        if (!is_outdated(field.name, notice->origin)) put_field(to, field);
+    }
+    put_deaths(to, notice);
+    if (!has_died) {
+        put_text(to, "x-first-death-exchange", notice->message->exchange);
+        put_text(to, "x-first-death-queue", notice->origin->queue);
+        put_text(to, "x-first-death-reason", notice->reason);
+    }
+    put_text(to, "x-last-death-exchange", notice->message->exchange);
+    put_text(to, "x-last-death-queue", notice->origin->queue);
+    put_text(to, "x-last-death-reason", notice->reason);
+}
+
+static void put_delayed_headers(struct buffer *to, struct bytes headers) {
+    int64_t delay_ms = headers_delay_ms(headers);
+    struct reader fields = reader_of(headers);
+    for (struct amqp_field field; amqp_table_next(&fields, &field);) {
+        if (!bytes_equal(field.name, BYTES("x-delay"))) {
+            put_field(to, field);
+            continue;
+        }
+        uint8_t narrow[4]; /* Programs that sent a 32-bit delay cast what they get to that type. */
+        uint_store(narrow, (uint64_t)-delay_ms, sizeof narrow);
+        amqp_put_name(to, field.name);
+        if (field.value.type == 'I')
+            amqp_put_value(to, (struct amqp_value){'I', {narrow, sizeof narrow}});
+        else
+            amqp_put_integer(to, -delay_ms);
+    }
+}
+
+bool broker_rewrite_parked(const struct broker *broker, uint64_t id, struct bytes blob,
+                           uint64_t wall_ms, struct buffer *to) {
+    const struct parked *parked = parked_find(broker, id);
+    struct message message;
+    struct amqp_properties properties;
+    if (parked == NULL || !message_decode(blob, &message) ||
+        !amqp_properties_decode(message.properties, &properties))
+        return false;
+
+    struct buffer headers = {0}, encoded = {0};
+    if (parked->reason == PARKED_BY_DELAY) {
+        put_delayed_headers(&headers, properties.headers);
+    } else {
+        const struct origin *origin = origin_with_id(broker, parked->origin_id);
+        put_dead_letter_headers(
+            &headers, &(struct death_notice){origin, &message, &properties,
+                                             bytes_of_text(reason_words[parked->reason]), wall_ms});
+        properties.present &= (uint16_t)~AMQP_EXPIRATION;
+        message.exchange = origin->exchange;
+        if (origin->has_routing_key) message.routing_key = origin->routing_key;
+    }
+    properties.present |= AMQP_HEADERS;
+    properties.headers = buffer_bytes(&headers);
+    amqp_properties_encode(&encoded, &properties);
+    message.properties = buffer_bytes(&encoded);
+    message.flags &= (uint8_t)~MESSAGE_MANDATORY;
+    message_encode(buffer_extend(to, message_blob_size(&message)), &message);
+    buffer_deinit(&headers);
+    buffer_deinit(&encoded);
+    return true;
+}
