@@ -60,7 +60,7 @@ int main(int argc, char **argv) {
     (void)setlocale(LC_CTYPE, "C.UTF-8"); /* Names are UTF-8 whatever the user's locale is. */
 
     struct invocation invocation = {0};
-    settings_init(&invocation.settings);
+    settings_init_defaults(&invocation.settings);
     int status = run(&invocation, argc, argv);
     settings_deinit(&invocation.settings);
     if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {

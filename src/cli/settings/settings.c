@@ -5,7 +5,7 @@
 
 #define NAME_BYTES_MAX 128
 
-void settings_init(struct settings *settings) {
+void settings_init_defaults(struct settings *settings) {
     *settings = (struct settings){0};
     struct problem problem;
     FOR_EACH_SETTING(group, setting) {

@@ -86,7 +86,7 @@ extern const struct setting_group setting_groups[]; /* Ends with one that has no
     for (const struct setting_group *(group) = setting_groups; (group)->title != NULL; (group)++)  \
         for (const struct setting *(each) = (group)->settings; (each)->name != NULL; (each)++)
 
-void settings_init(struct settings *settings); /* To the defaults. */
+void settings_init_defaults(struct settings *settings); /* To the defaults. */
 void settings_deinit(struct settings *settings);
 
 /* Letter case, and `_` for `-`, make no difference to these two. NULL if there is none. */
