@@ -1,5 +1,6 @@
 /* The life of a channel, and what the broker says to it. */
 #include "parts.h"
+#include "warren/broker_view.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -204,8 +205,14 @@ static struct channel *channel_create(struct connection *connection, uint16_t nu
     return channel;
 }
 
-/* The broker refuses no channel of an open connection, so the client need not wait for a commit:
- * the opening travels with the channel's first command. */
+static bool user_has_limits(const struct connection *connection) {
+    const Pb__User *user =
+        broker_user(cluster_broker(connection->frontend->cluster), connection->user);
+    return user == NULL || user->limits.len > 0;
+}
+
+/* Only a limit on the user can refuse a channel. Without one, the client need not wait for a
+ * commit: the opening travels with the channel's first command. */
 void channel_open(struct connection *connection, uint16_t number) {
     if (number > connection->channel_max) {
         connection_fail(connection, AMQP_NOT_ALLOWED,
@@ -218,7 +225,7 @@ void channel_open(struct connection *connection, uint16_t number) {
     open.connection = connection->subject.id;
     open.number = number;
     Pb__Command *command = COMMAND_OF(CHANNEL_OPEN, channel_open, &open);
-    command->no_wait = true;
-    propose(channel, command, PROPOSE_SOON);
-    output_reply(channel, &(struct amqp_method){AMQP_CHANNEL_OPEN_OK});
+    command->no_wait = !user_has_limits(connection);
+    propose(channel, command, command->no_wait ? PROPOSE_SOON : PROPOSE_NOW);
+    if (command->no_wait) output_reply(channel, &(struct amqp_method){AMQP_CHANNEL_OPEN_OK});
 }
