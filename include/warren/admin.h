@@ -11,8 +11,10 @@ struct admin_options {
     const char *http_address, *https_address;
     const char *metrics_address; /* Serves all metrics, and nothing else, without credentials. */
     struct io_tls_files https_files;
+    const char *amqps_address;  /* Only reported, among the listeners. */
+    uint64_t message_bytes_max; /* As the frontend has it. Zero leaves only the cap on a body. */
 
-    /* These set up a new cluster, once, and do nothing to one that was set up or changed before. */
+    /* These are applied once, and never to a cluster that has imported definitions before. */
     const char *definitions_path;
     bool skips_unsupported;                            /* In that file. */
     const char *first_user_name, *first_user_password; /* An administrator, in place of guest. */
@@ -26,6 +28,6 @@ struct admin *admin_create(struct io *io, struct node *node, const struct admin_
 /* Reads the certificate files again, for new connections. Keeps the old ones on failure. */
 bool admin_reload(struct admin *admin, struct problem *problem);
 
-/* Answers waiting requests with 503 and joins its threads. Call it before node_destroy, and not
+/* Ends the requests that are waiting and joins its threads. Call it before node_destroy, and not
  * from one of the node's callbacks. Accepts NULL. */
 void admin_destroy(struct admin *admin);
