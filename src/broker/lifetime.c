@@ -10,7 +10,7 @@ struct broker *broker_create_empty(void) {
     broker->plan = NEW(struct plan);
     broker->access_epoch = 1;
     sorted_init(&broker->parked, sizeof(struct parked));
-    settings_init(&broker->no_settings);
+    settings_unset_all(&broker->no_settings);
     return broker;
 }
 

@@ -117,7 +117,7 @@ static uint64_t number_of(const struct rule *rule, struct amqp_value value) {
 
 /* ---- Combining ---- */
 
-void settings_init(struct settings *settings) {
+void settings_unset_all(struct settings *settings) {
     *settings = (struct settings){0};
     for (size_t i = 0; i < SETTINGS; i++) settings->number[i] = UNSET;
 }
@@ -155,7 +155,7 @@ static bool take_from(struct bytes table, enum setting_source source, bool of_ex
 bool settings_resolve(struct setting_sources sources, struct settings *settings,
                       struct setting_view *views) {
     bool exchange = sources.of_exchange;
-    settings_init(settings);
+    settings_unset_all(settings);
     bool any = take_from(sources.arguments, FROM_ARGUMENT, exchange, settings, views);
     any |= take_from(sources.operator_policy, FROM_OPERATOR_POLICY, exchange, settings, views);
     any |= take_from(sources.policy, FROM_POLICY, exchange, settings, views);

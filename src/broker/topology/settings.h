@@ -53,7 +53,7 @@ struct setting_sources {
     struct bytes arguments, policy, operator_policy;
 };
 
-void settings_init(struct settings *settings);
+void settings_unset_all(struct settings *settings);
 
 /* Returns whether any is set. `views`, if not NULL, gets each of those at its enum setting. */
 bool settings_resolve(struct setting_sources sources, struct settings *settings,
