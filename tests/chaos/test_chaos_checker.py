@@ -107,6 +107,8 @@ FORBIDDEN = {
     "another digest": (checker.states_equal, [FinalState(30, 3, 100, "bb")]),
     "a node without a final state": (checker.states_equal, [sent("m", node=3)]),
     "no recovery": (checker.cluster_recovers, [Failure(25, "waited 30 s for a leader")]),
+    "a run cut short, with a message still queued": (checker.cluster_recovers, [
+        *confirmed("m"), Failure(25, "waited 30 s for a leader", ends_run=True)]),
     "a fault without effect": (checker.run_proves_something, [replace(FAULT, evidence="")]),
 }
 

@@ -205,11 +205,16 @@ PROMISES: dict[str, Callable[[Facts], Iterator[str]]] = {
     "all nodes end in the same state": states_equal,
     "the faults and the workload really ran": run_proves_something,
 }
+# In a run that was cut short, these would take whatever is still queued or unsettled for a fault.
+NEED_WHOLE_RUN = (nothing_lost, repeats_explained, transactions_whole, states_equal,
+                  run_proves_something)
 
 
 def check(history: History) -> list[Violation]:
     facts = Facts(history)
-    return [Violation(promise, text) for promise, find in PROMISES.items() for text in find(facts)]
+    is_whole = not any(failure.ends_run for failure in history.of(Failure))
+    return [Violation(promise, text) for promise, find in PROMISES.items()
+            if is_whole or find not in NEED_WHOLE_RUN for text in find(facts)]
 
 
 def awaits_deliveries(history: History) -> bool:

@@ -129,6 +129,7 @@ class Failure(Event):
     """Something that the run waited for in vain, or a node that ended by itself."""
 
     text: str
+    ends_run: bool = False  # Before the queues were emptied.
 
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)

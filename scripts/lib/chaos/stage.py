@@ -49,8 +49,8 @@ class Stage:
         with (self.cluster.directory / "timeline.log").open("a") as timeline:
             print(time.strftime("%T", time.gmtime()), line, file=timeline)
 
-    def fail(self, text: str) -> None:
-        self.history.add(Failure(self.history.now(), text))
+    def fail(self, text: str, ends_run: bool = False) -> None:
+        self.history.add(Failure(self.history.now(), text, ends_run))
 
     def leader(self) -> Node:
         return self.cluster.leader()
@@ -108,7 +108,7 @@ class Stage:
             self._record_final_states()
             self.cluster.stop()
         except (ClusterError, ProcessLookupError) as error:
-            self.fail(str(error))
+            self.fail(str(error), ends_run=True)
         finally:
             self.workload.close()
         for text in self.cluster.take_faults():
