@@ -39,9 +39,21 @@ static int on_pair(void *context, const char *section, const char *key, const ch
     return set_unquoted(reader, setting, value);
 }
 
+/* Lines pasted from a web page have these, and they look like any other space. */
+static void replace_no_break_spaces(char *text) {
+    char *to = text;
+    for (const char *next = text; *next != '\0'; next++) {
+        bool is_no_break = strncmp(next, "\xc2\xa0", 2) == 0;
+        *to++ = is_no_break ? ' ' : *next;
+        next += is_no_break;
+    }
+    *to = '\0';
+}
+
 bool settings_read_file(struct settings *settings, const char *path, struct problem *problem) {
     char *text = file_read_text(path, "configuration file", problem);
     if (text == NULL) return false;
+    replace_no_break_spaces(text);
 
     /* By default inih cuts a line at 200 bytes, and joins an indented one to the value above. */
     ini_use_stack = false;
