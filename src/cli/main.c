@@ -71,20 +71,3 @@ int main(int argc, char **argv) {
         terminal_remark("warren: %s", invocation.problem.text);
     return status;
 }
-
-#ifndef HAS_admin
-#include "warren/admin.h"
-struct admin *admin_create(struct io *io, struct node *node, const struct admin_options *options,
-                           struct problem *problem) {
-    (void)io, (void)options, (void)problem;
-    terminal_remark("this build has no HTTP API");
-    return (struct admin *)node;
-}
-bool admin_reload(struct admin *admin, struct problem *problem) {
-    (void)admin, (void)problem;
-    return true;
-}
-void admin_destroy(struct admin *admin) {
-    (void)admin;
-}
-#endif
