@@ -165,11 +165,34 @@ static bool must_reach_everyone(struct raft *raft, const struct raft_event *even
            (event->type == RAFT_SUBMIT && raft_commit_index(raft) == raft_last_index(raft));
 }
 
+/* Guard 15. A follower that learns of a new term from a candidate goes on naming the old leader. */
+static int step_receive(struct guarded_raft *guarded, struct raft_event *event,
+                        struct raft_update *update) {
+    struct raft *raft = &guarded->raft;
+    raft_term term_before = raft->current_term;
+    int status = step_message(guarded, event, update);
+    enum raft_message_type type = event->receive.message->type;
+    bool is_from_leader = type == RAFT_APPEND_ENTRIES || type == RAFT_INSTALL_SNAPSHOT;
+    if (raft->state == RAFT_FOLLOWER && raft->current_term != term_before && !is_from_leader)
+        raft->follower_state.current_leader.id = 0;
+    return status;
+}
+
+/* Guard 16. A snapshot may be taken again at the same index, to free disk. If no entry is left to
+ * drop by then, libraft divides by zero. */
+static bool drops_nothing(const struct raft *raft, const struct raft_event *event) {
+    return event->type == RAFT_SNAPSHOT && event->snapshot.metadata.index == raft->trail.offset;
+}
+
 int guarded_step(struct guarded_raft *guarded, struct raft_event *event,
                  struct raft_update *update) {
     struct raft *raft = &guarded->raft;
     *update = (struct raft_update){0};
-    if (event->type == RAFT_RECEIVE) return step_message(guarded, event, update);
+    if (event->type == RAFT_RECEIVE) return step_receive(guarded, event, update);
+    if (drops_nothing(raft, event)) {
+        raft_configuration_close(&event->snapshot.metadata.configuration);
+        return 0;
+    }
     if (must_reach_everyone(raft, event)) raft_set_heartbeat_timeout(raft, 0);
     int status = raft_step(raft, event, update);
     raft_set_heartbeat_timeout(raft, TICK_MS);

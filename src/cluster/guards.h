@@ -1,7 +1,7 @@
 /* raft_step, made safe. libraft 0.22.1 can lose committed entries or stall when it is driven as its
  * header suggests, so every event goes through guarded_step. Each guard has a test of its number.
  *
- * Guards 1, 2, 4, 5 and 8 to 13 are in guards.c. The others are properties of their callers:
+ * Most are in guards.c. These four are properties of its callers:
  *   3. A CHANGE must be first in its message: a message holds one entry at most, asserted here.
  *   6. A write overtaken by a truncation must not be reported: see store_handlers.on_persisted.
  *   7. A log that an interrupted install left behind is dropped: see store_open.

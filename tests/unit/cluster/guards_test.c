@@ -265,6 +265,28 @@ TEST(test_guard_13_standby_that_missed_its_promotion_votes) {
     finish(member);
 }
 
+TEST(test_guard_15_vote_in_a_new_term_forgets_the_old_leader) {
+    struct member *member = start("vvv", 1);
+    append(member, 1, 1, 1, (struct raft_entry){0});
+    member->guarded.leader_link_closed = true;
+    assert_true(ask_vote(member, 2, false).vote_granted);
+    assert_int_equal(member->guarded.raft.follower_state.current_leader.id, 0);
+    finish(member);
+}
+
+TEST(test_guard_16_snapshot_may_be_repeated_on_an_empty_log) {
+    struct member *member = NEW(struct member);
+    struct raft_snapshot_metadata snapshot = {5, 1, members_of("vvv"), 1};
+    guarded_init(&member->guarded, 1, 7);
+    step(member,
+         (struct raft_event){.type = RAFT_START,
+                             .start = {.term = 1, .metadata = &snapshot, .start_index = 6}});
+    snapshot.configuration = members_of("vvv");
+    step(member, (struct raft_event){.type = RAFT_SNAPSHOT, .snapshot.metadata = snapshot});
+    assert_int_equal(raft_last_index(&member->guarded.raft), 5);
+    finish(member);
+}
+
 TEST(test_list_of_members_that_is_cut_short_is_refused) {
     struct raft_entry change = change_to("vvs", 1);
     struct raft_configuration members;
@@ -291,6 +313,8 @@ int main(void) {
         cmocka_unit_test(test_guard_11_entry_on_an_idle_log_goes_to_everyone_at_once),
         cmocka_unit_test(test_guard_12_follower_votes_only_once_its_leader_is_lost),
         cmocka_unit_test(test_guard_13_standby_that_missed_its_promotion_votes),
+        cmocka_unit_test(test_guard_15_vote_in_a_new_term_forgets_the_old_leader),
+        cmocka_unit_test(test_guard_16_snapshot_may_be_repeated_on_an_empty_log),
         cmocka_unit_test(test_list_of_members_that_is_cut_short_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
