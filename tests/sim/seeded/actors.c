@@ -1,8 +1,8 @@
 /* The clients of a run. Each acts at random moments, and after any trouble connects to any node. */
 #include "run.h"
+#include "warren/amqp_reply.h"
 
 #define WINDOW 24 /* Unconfirmed messages of one publisher. */
-#define CONNECTION_FORCED 320
 
 enum role { PUBLISHER, TRANSACTOR, CONSUMER };
 
@@ -170,9 +170,14 @@ static void on_method(void *context, const struct amqp_method *method) {
     }
 }
 
+static bool is_explained(const struct run *run, uint16_t reply_code) {
+    return reply_code == 0 || reply_code == AMQP_CONNECTION_FORCED ||
+           (reply_code == AMQP_INTERNAL_ERROR && run->has_damage);
+}
+
 static void disconnect(struct actor *actor) {
     const struct client *client = actor->client;
-    if (client != NULL && client->reply_code != 0 && client->reply_code != CONNECTION_FORCED)
+    if (client != NULL && !is_explained(actor->run, client->reply_code))
         run_fail(actor->run, "a client was closed with %u: %s", client->reply_code,
                  client->reply_text);
     client_destroy(actor->client);

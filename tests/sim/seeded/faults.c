@@ -22,7 +22,6 @@ struct faults {
     uint32_t weights[KINDS_MAX], weight_total;
     uint64_t next_ms, gap_ms_max, heal_network_at_ms;
     struct ordeal ordeals[SIM_NODES_MAX + 1];
-    bool has_damaged; /* Damage may lie unnoticed, so no other node may lose its data after it. */
     bool is_replacing;
 };
 
@@ -164,7 +163,7 @@ static bool transfer_leadership(struct faults *faults, uint32_t id) {
 }
 
 static bool may_change_members(const struct faults *faults) {
-    return !faults->has_damaged && !faults->is_replacing && sim_is_whole(faults->sim);
+    return !faults->run->has_damage && !faults->is_replacing && sim_is_whole(faults->sim);
 }
 
 static bool may_lose_data(const struct faults *faults) {
@@ -217,7 +216,7 @@ static void consider_file(void *context, const char *path) {
 
 static bool damage(struct faults *faults, uint32_t id) {
     if (!may_lose_data(faults)) return false;
-    faults->has_damaged = true;
+    faults->run->has_damage = true;
     take_data_away(faults, id);
     struct file_choice choice = {faults->world};
     machine_list_files(machine_of(faults, id), consider_file, &choice);

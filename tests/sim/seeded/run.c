@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #define HEALING_MS 40000
+#define STOPPING_MS 1200 /* A node that was told to stop has gone by then, and is started again.   \
+                          */
 
 /* What nodes said of each index and each term, so that a second opinion must agree. */
 struct opinions {
@@ -81,6 +83,10 @@ static void advance(struct run *run, struct watch *watch) {
     faults_tick(run->faults);
 }
 
+static void advance_until(struct run *run, struct watch *watch, uint64_t end_ms) {
+    while (sim_now_ms(run->sim) < end_ms) advance(run, watch);
+}
+
 static bool is_whole(const struct run *run, struct problem *problem) {
     return sim_is_whole(run->sim) || problem_set(problem, "not every node serves and votes");
 }
@@ -132,11 +138,11 @@ uint64_t run_seed(uint64_t seed, bool is_verbose, struct run_totals *totals) {
     topology_declare(&run);
 
     actors_start(&run);
-    for (uint64_t end_ms = world_random(run.world, 3000, 14000); sim_now_ms(sim) < end_ms;)
-        advance(&run, &watch);
+    advance_until(&run, &watch, world_random(run.world, 3000, 14000));
     run_note(&run, "all is healed");
     faults_heal(run.faults);
     actors_drain(&run);
+    advance_until(&run, &watch, sim_now_ms(sim) + STOPPING_MS);
     await(&run, &watch, is_whole);
     for (uint32_t id = 1; id <= sim->node_count; id++) actors_prove_progress(&run, id);
     await(&run, &watch, is_drained);

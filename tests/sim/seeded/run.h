@@ -33,6 +33,7 @@ struct run {
     struct actor *actors;
     struct faults *faults;
     bool is_healed, wall_clocks_jump;
+    bool has_damage;        /* It may lie unnoticed, so no other node may lose its data after it. */
     uint32_t large_percent; /* Of ten messages, how often one is larger than a log entry. */
     struct run_totals *totals;
 };

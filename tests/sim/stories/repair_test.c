@@ -171,6 +171,7 @@ static struct io *kill_all_but_the_disk_of(struct sim *sim, uint32_t node) {
 static void test_last_survivor_can_be_made_a_cluster_of_its_own(void **state) {
     struct sim *sim = *state;
     struct person *alice = fill_queue(sim, 2);
+    sim_advance_ms(sim, 10); /* The majority behind the last confirm need not have included it. */
     struct problem problem;
     if (!cluster_recover(kill_all_but_the_disk_of(sim, 2), SIM_DATA_PATH, &problem))
         fail_msg("%s", problem.text);
