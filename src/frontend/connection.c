@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#define CLOSE_OK_TIMEOUT_MS 3000
+#define PARTING_MS 3000
 #define SILENT_TICKS_MAX 4 /* Two heartbeat intervals. */
 #define TICK_GRID_MS 500   /* Ticks fall together, so that idle clients share wake-ups. */
 
@@ -66,18 +66,24 @@ void connection_drop(struct connection *connection) {
     connection_wake(connection);
 }
 
+/* The client hangs up first, even after close-ok: some take an end of file that arrives together
+ * with it for a failure. */
+static void say_last(struct connection *connection, const struct amqp_method *method) {
+    output_method(connection, method);
+    if (connection->state == CONNECTION_PARTING) return;
+    retire(connection, CONNECTION_PARTING);
+    io_timer_start(connection->timer, PARTING_MS);
+}
+
 static void send_close(struct connection *connection, const struct refusal *refusal) {
-    output_method(connection, &(struct amqp_method){AMQP_CONNECTION_CLOSE,
-                                                    .reply_code = (uint16_t)refusal->reply,
-                                                    .text = bytes_of_text(refusal->text),
-                                                    .failed_method = refusal->failed_method});
-    retire(connection, AWAITS_CLOSE_OK);
-    io_timer_start(connection->timer, CLOSE_OK_TIMEOUT_MS);
+    say_last(connection,
+             &(struct amqp_method){AMQP_CONNECTION_CLOSE, .reply_code = (uint16_t)refusal->reply,
+                                   .text = bytes_of_text(refusal->text),
+                                   .failed_method = refusal->failed_method});
 }
 
 static void send_close_ok(struct connection *connection) {
-    output_method(connection, &(struct amqp_method){AMQP_CONNECTION_CLOSE_OK});
-    connection_drop(connection);
+    say_last(connection, &(struct amqp_method){AMQP_CONNECTION_CLOSE_OK});
 }
 
 static void finish_ending(struct connection *connection) {
@@ -166,7 +172,7 @@ static void on_timer(void *context) {
     struct connection *connection = context;
     if (connection->state <= CONNECTION_OPENING)
         handshake_on_timeout(connection);
-    else if (connection->state == AWAITS_CLOSE_OK)
+    else if (connection->state == CONNECTION_PARTING)
         connection_drop(connection);
     else
         on_tick(connection);

@@ -53,9 +53,9 @@ enum connection_state {
     AWAITS_OPEN,
     CONNECTION_OPENING, /* From here to CONNECTION_ENDING, the broker knows of it. */
     CONNECTION_OPEN,
-    CONNECTION_ENDING, /* Its close is proposed, and the client is told once that is applied. */
-    AWAITS_CLOSE_OK,
-    CONNECTION_GONE, /* Freed at the end of the turn. */
+    CONNECTION_ENDING,  /* Its close is proposed, and the client is told once that is applied. */
+    CONNECTION_PARTING, /* Our close or close-ok is sent. */
+    CONNECTION_GONE,    /* Freed at the end of the turn. */
 };
 
 /* Why a socket is not being read. */

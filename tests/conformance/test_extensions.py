@@ -1,4 +1,5 @@
 """Smaller extensions, and what particular clients rely on."""
+import select
 import struct
 
 import pytest
@@ -81,6 +82,13 @@ def test_pipelined_acks_in_any_order_settle_exactly_their_messages(b):
     raw.call(Channel.Close(200, "", 0, 0), Channel.CloseOk)
     b.wait_depth(queue, 3)
     assert sorted(flagged(b.drain(queue))) == ["a*", "d*", "f*"]
+
+
+def test_client_is_left_to_hang_up_after_close_ok(b):
+    """The Go client reports an error if the end of the socket overtakes close-ok."""
+    raw = b.raw()
+    raw.call(Connection.Close(200, "", 0, 0), Connection.CloseOk, 0)
+    assert select.select([raw.sock], [], [], 0.1)[0] == []
 
 
 def test_no_ack_message_that_was_sent_does_not_come_back_after_a_close(b):
