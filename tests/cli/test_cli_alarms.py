@@ -1,0 +1,35 @@
+"""Low disk or memory on one node blocks the publishers of all, and lets consumers go on."""
+
+import pika
+import pytest
+
+from cli_support import Cli, connect, drain, fill
+from local_cluster import wait_for
+
+
+@pytest.mark.parametrize("alarm, flags", [("disk", ["--disk-free-min", "100000TiB"]),
+                                          ("memory", ["--memory-max", "1MiB"])])
+def test_an_alarm_blocks_publishers_until_it_ends(make_cluster, warren, alarm, flags):
+    cluster = make_cluster(3)
+    healthy, short = cluster.node(1), cluster.node(3)
+    fill(healthy, "jobs", [b"before"])
+    short.flags = flags
+    short.restart()
+    wait_for(lambda: healthy.api("cluster")["alarm"], "the alarm")
+    assert [row["ALARMS"] for row in Cli(warren, healthy).rows("status")] == ["", "", alarm]
+
+    events = []
+    with connect(healthy) as publisher:
+        publisher.add_on_connection_blocked_callback(lambda _, frame: events.append(frame.method))
+        publisher.add_on_connection_unblocked_callback(lambda _, frame: events.append(frame.method))
+        channel = publisher.channel()
+        channel.basic_publish("", "jobs", b"held")
+        wait_for(lambda: publisher.process_data_events() or events, "connection.blocked")
+        assert alarm in events[0].reason
+        assert drain(healthy, "jobs") == [b"before"]
+
+        short.flags = []
+        short.restart()
+        wait_for(lambda: publisher.process_data_events() or events[1:], "connection.unblocked")
+        assert isinstance(events[1], pika.spec.Connection.Unblocked)
+        assert channel.basic_get("jobs", auto_ack=True)[2] == b"held"
