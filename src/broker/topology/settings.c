@@ -270,6 +270,10 @@ enum policy_key_use broker_policy_key_use(struct bytes key, bool in_operator_pol
 const char *broker_argument_hint(struct bytes argument, bool of_exchange) {
     const char *known[SETTINGS];
     size_t count = 0;
+    if (bytes_start_with(argument, BYTES("x-")) &&
+        broker_policy_key_use((struct bytes){argument.data + 2, argument.size - 2}, false) ==
+            POLICY_KEY_IGNORED)
+        return NULL;
     for (const struct rule *rule = rules; rule < rules + SETTINGS; rule++) {
         if (!applies_to(rule, of_exchange)) continue;
         if (rule_is_named(rule, argument, FROM_ARGUMENT)) return NULL;
