@@ -52,11 +52,11 @@ void broker_destroy(struct broker *broker) {
     broker->turn.observed_lease = NEVER;
     for (size_t i = 0; i < broker->lease_count; i++) lease_end(broker, broker->leases[i]);
     for (size_t i = 0; i < broker->lease_count; i++) free(broker->leases[i]);
-    TREE_EACH(&broker->vhosts, node) vhost_destroy(broker, OWNER(node, struct vhost, node));
-    TREE_EACH(&broker->definitions, node)
-    definition_remove(broker, OWNER(node, struct definition, node));
-    TREE_EACH(&broker->origins, node) origin_destroy(broker, OWNER(node, struct origin, by_id));
-    TREE_EACH(&broker->staged_bodies, node) {
+    TREE_EACH (&broker->vhosts, node) vhost_destroy(broker, OWNER(node, struct vhost, node));
+    TREE_EACH (&broker->definitions, node)
+        definition_remove(broker, OWNER(node, struct definition, node));
+    TREE_EACH (&broker->origins, node) origin_destroy(broker, OWNER(node, struct origin, by_id));
+    TREE_EACH (&broker->staged_bodies, node) {
         struct staged_body *body = OWNER(node, struct staged_body, node);
         body->references = 1;
         staged_body_release(broker, body);

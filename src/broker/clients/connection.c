@@ -19,7 +19,7 @@ static bool user_is_within_limit(struct broker *broker, struct bytes user, bool 
         user_limit(broker, user, of_channels ? BYTES("max-channels") : BYTES("max-connections"));
     if (limit == UNSET) return true;
     uint64_t count = 0;
-    TREE_EACH(&broker->connections, node) {
+    TREE_EACH (&broker->connections, node) {
         const struct connection *other = OWNER(node, struct connection, by_id);
         if (listed(other) && bytes_equal(bytes_of_field(other->open->user), user))
             count += of_channels ? other->channels.count : 1;
@@ -93,10 +93,10 @@ void client_connection_own(struct connection *connection, struct queue *queue) {
 }
 
 void client_connection_end(struct broker *broker, struct connection *connection) {
-    TREE_EACH(&connection->channels, node)
-    client_channel_end(broker, OWNER(node, struct channel, at_connection));
-    TREE_EACH(&connection->exclusive_queues, node)
-    destination_delete(broker, &OWNER(node, struct queue, at_owner)->base);
+    TREE_EACH (&connection->channels, node)
+        client_channel_end(broker, OWNER(node, struct channel, at_connection));
+    TREE_EACH (&connection->exclusive_queues, node)
+        destination_delete(broker, &OWNER(node, struct queue, at_owner)->base);
     connection->vhost->totals.connections -= listed(connection);
     broker->churn.connections_closed += listed(connection);
     speaker_remove(&connection->speaker);
@@ -147,8 +147,8 @@ void client_channel_end(struct broker *broker, struct channel *channel) {
     transaction_roll_back(broker, channel);
     deliveries_requeue(broker, channel, &channel->unacked, SETTLE_FAIL);
     deliveries_requeue(broker, channel, &channel->unwritten, SETTLE_FAIL);
-    TREE_EACH(&channel->consumers, node)
-    consumer_free_if_done(OWNER(node, struct consumer, at_channel));
+    TREE_EACH (&channel->consumers, node)
+        consumer_free_if_done(OWNER(node, struct consumer, at_channel));
     items_release_all(broker, &channel->returns);
     staged_chunks_drop(broker, channel);
     sorted_clear(&channel->unacked);

@@ -83,7 +83,7 @@ static void cancel(struct broker *broker, struct consumer *consumer) {
 static void choose_single_active(struct broker *broker, struct queue *queue) {
     if (queue->single_active != NULL || setting_of(&queue->base, SINGLE_ACTIVE_CONSUMER) != 1)
         return;
-    TREE_EACH(&queue->consumers, node) {
+    TREE_EACH (&queue->consumers, node) {
         struct consumer *consumer = OWNER(node, struct consumer, at_queue);
         if (consumer->is_cancelled || consumer->tier != queue->tiers) continue;
         queue->single_active = consumer;
@@ -106,7 +106,7 @@ void consumer_stop(struct broker *broker, struct consumer *consumer) {
 }
 
 void consumers_lose_queue(struct broker *broker, struct queue *queue) {
-    TREE_EACH(&queue->consumers, node) {
+    TREE_EACH (&queue->consumers, node) {
         struct consumer *consumer = OWNER(node, struct consumer, at_queue);
         if (!consumer->is_cancelled) {
             struct effect *effect = turn_tell(broker, &consumer->channel->speaker, EFFECT_CANCEL);
@@ -206,7 +206,7 @@ bool apply_qos(struct broker *broker, struct channel *channel, const Pb__Command
     }
     channel->prefetch = command->qos->prefetch_count;
     if (!channel->connection->open->qos_reaches_consumers) return true;
-    TREE_EACH(&channel->tags, node) {
+    TREE_EACH (&channel->tags, node) {
         struct consumer *consumer = OWNER(node, struct consumer, by_tag);
         if (!consumer->no_ack) consumer->prefetch = channel->prefetch;
         consumer_review(broker, consumer);

@@ -1,8 +1,9 @@
 /* A message from when it is assigned to a consumer until it is settled. */
 #include "clients.h"
 
-#define TIMEOUT_CHECK_PERIOD_MS 250 /* At least, as a check reads all of a channel's deliveries.   \
-                                     */
+#define TIMEOUT_CHECK_PERIOD_MS                                                                    \
+    250 /* At least, as a check reads all of a channel's deliveries.                               \
+         */
 
 /* `sign` is 1 or -1. */
 static void count_held(struct consumer *consumer, const struct delivery *delivery, uint64_t sign) {

@@ -5,7 +5,7 @@ static void expel_all(struct broker *broker, struct definition_key key) {
     struct bytes name = of_vhost ? key.vhost : key.name;
     (void)refuse(broker, AMQP_CONNECTION_FORCED, "%s '%.*s' is deleted",
                  of_vhost ? "vhost" : "user", BYTES_PRINTED(name));
-    TREE_EACH(&broker->connections, node) {
+    TREE_EACH (&broker->connections, node) {
         struct connection *connection = OWNER(node, struct connection, by_id);
         const Pb__ConnectionOpen *open = connection->open;
         if (bytes_equal(bytes_of_field(of_vhost ? open->vhost : open->user), name))
@@ -26,10 +26,10 @@ static void remove_definition(struct broker *broker, struct definition_key key) 
         definition_remove(broker, definition);
         return;
     }
-    TREE_EACH(&broker->vhosts, node) policies_refresh(broker, OWNER(node, struct vhost, node));
+    TREE_EACH (&broker->vhosts, node) policies_refresh(broker, OWNER(node, struct vhost, node));
     expel_all(broker, key);
     if (key.kind == PB__CHANGE__WHAT_VHOST) vhost_destroy(broker, vhost_find(broker, key.vhost));
-    TREE_EACH(&broker->definitions, node) {
+    TREE_EACH (&broker->definitions, node) {
         struct definition *other = OWNER(node, struct definition, node);
         if (depends_on(definition_key_of(other->change), key)) definition_remove(broker, other);
     }

@@ -42,7 +42,7 @@ static void commit(struct broker *broker, struct change_list list,
         if (outcome == CHANGE_CREATED || outcome == CHANGE_UPDATED || outcome == CHANGE_DELETED)
             change_commit(broker, list.changes[i]);
     }
-    TREE_EACH(&broker->vhosts, node) policies_refresh(broker, OWNER(node, struct vhost, node));
+    TREE_EACH (&broker->vhosts, node) policies_refresh(broker, OWNER(node, struct vhost, node));
 }
 
 static void run(struct broker *broker, struct request *request, const Pb__Manage *last) {

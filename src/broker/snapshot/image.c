@@ -116,7 +116,7 @@ static void put_vhost(struct broker_image *image, const struct vhost *vhost) {
         put_destination(image, each);
     for (struct destination *each = vhost->exchanges; each != NULL; each = each->hh.next) {
         put_number(image, as_exchange(each)->bindings.count);
-        TREE_EACH(&as_exchange(each)->bindings, node) {
+        TREE_EACH (&as_exchange(each)->bindings, node) {
             const struct binding *binding = OWNER(node, struct binding, at_source);
             begin_object(image);
             put_number(image, binding->route.id);
@@ -153,8 +153,8 @@ static void put_channel(struct broker_image *image, const struct channel *channe
     put_counters(image, channel->counters.of, MESSAGE_COUNTERS);
     put_chunk_refs(image, channel->staged);
     put_number(image, channel->consumers.count);
-    TREE_EACH(&channel->consumers, node)
-    put_consumer(image, OWNER(node, struct consumer, at_channel));
+    TREE_EACH (&channel->consumers, node)
+        put_consumer(image, OWNER(node, struct consumer, at_channel));
     put_sorted(image, &channel->unacked, true);
     put_sorted(image, &channel->unwritten, true);
     put_sorted(image, &channel->settled, true);
@@ -167,10 +167,10 @@ static void put_connection(struct broker_image *image, const struct connection *
     put_string(image, connection->packed);
     put_number(image, connection->connected_wall_ms);
     put_number(image, connection->exclusive_queues.count);
-    TREE_EACH(&connection->exclusive_queues, node) put_number(image, node->number);
+    TREE_EACH (&connection->exclusive_queues, node) put_number(image, node->number);
     put_number(image, connection->channels.count);
-    TREE_EACH(&connection->channels, node)
-    put_channel(image, OWNER(node, struct channel, at_connection));
+    TREE_EACH (&connection->channels, node)
+        put_channel(image, OWNER(node, struct channel, at_connection));
 }
 
 static void put_request(struct broker_image *image, const struct request *request) {
@@ -188,7 +188,7 @@ static void put_lease(struct broker_image *image, const struct lease *lease) {
     put_number(image, lease->view.nonce);
     put_number(image, lease->view.applied_batch);
     put_number(image, lease->view.is_open);
-    TREE_EACH(&lease->speakers, node) {
+    TREE_EACH (&lease->speakers, node) {
         const struct speaker *speaker = OWNER(node, struct speaker, node);
         if (speaker->kind == SPEAKER_CHANNEL) continue;
         begin_object(image);
@@ -204,21 +204,21 @@ static void put_lease(struct broker_image *image, const struct lease *lease) {
 
 static void put_shared(struct broker_image *image, const struct broker *broker) {
     put_number(image, broker->staged_bodies.count);
-    TREE_EACH(&broker->staged_bodies, node) {
+    TREE_EACH (&broker->staged_bodies, node) {
         begin_object(image);
         put_number(image, node->number);
         put_number(image, uint_load(node->name.data, node->name.size));
         put_chunk_refs(image, OWNER(node, struct staged_body, node)->chunks);
     }
     put_number(image, broker->origins.count);
-    TREE_EACH(&broker->origins, node) {
+    TREE_EACH (&broker->origins, node) {
         begin_object(image);
         put_number(image, node->number);
         put_string(image, OWNER(node, struct origin, by_id)->by_content.name);
     }
     put_sorted(image, &broker->parked, true);
     put_number(image, broker->definitions.count);
-    TREE_EACH(&broker->definitions, node) {
+    TREE_EACH (&broker->definitions, node) {
         begin_object(image);
         put_string(image, OWNER(node, struct definition, node)->packed);
     }
@@ -234,7 +234,7 @@ struct broker_image *broker_image_create(struct broker *broker) {
     put_counters(image, broker->message_sizes, MESSAGE_SIZE_BUCKETS);
     put_shared(image, broker);
     put_number(image, broker->vhosts.count);
-    TREE_EACH(&broker->vhosts, node) put_vhost(image, OWNER(node, struct vhost, node));
+    TREE_EACH (&broker->vhosts, node) put_vhost(image, OWNER(node, struct vhost, node));
     put_number(image, broker->lease_count);
     for (size_t i = 0; i < broker->lease_count; i++) put_lease(image, broker->leases[i]);
     end_part(image, false);

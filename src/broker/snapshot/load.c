@@ -391,7 +391,7 @@ static void get_broker(struct loader *loader) {
     get_parked(loader);
     for (uint64_t left = get_number(loader); more(loader, &left);) get_definition(loader);
     for (uint64_t left = get_number(loader); more(loader, &left);) get_vhost(loader);
-    TREE_EACH(&broker->definitions, node) {
+    TREE_EACH (&broker->definitions, node) {
         struct definition_key key = definition_key_of(OWNER(node, struct definition, node)->change);
         require(loader, key.vhost.size == 0 || vhost_find(broker, key.vhost));
     }

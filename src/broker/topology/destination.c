@@ -201,8 +201,8 @@ struct destination *destination_declare(struct broker *broker, struct vhost *vho
 /* ---- Deleting ---- */
 
 static void exchange_empty(struct broker *broker, struct exchange *exchange) {
-    TREE_EACH(&exchange->bindings, node)
-    binding_delete(broker, OWNER(node, struct binding, at_source));
+    TREE_EACH (&exchange->bindings, node)
+        binding_delete(broker, OWNER(node, struct binding, at_source));
     delays_cancel_all(broker, exchange);
     router_destroy(exchange->router);
     bytes_free(exchange->type);
@@ -211,8 +211,8 @@ static void exchange_empty(struct broker *broker, struct exchange *exchange) {
 void destination_delete(struct broker *broker, struct destination *destination) {
     struct vhost *vhost = destination->vhost;
     bool is_exchange = destination->is_exchange;
-    TREE_EACH(&destination->bindings_in, node)
-    binding_delete(broker, OWNER(node, struct binding, at_destination));
+    TREE_EACH (&destination->bindings_in, node)
+        binding_delete(broker, OWNER(node, struct binding, at_destination));
     if (is_exchange)
         exchange_empty(broker, as_exchange(destination));
     else

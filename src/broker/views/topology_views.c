@@ -39,8 +39,8 @@ struct cluster_view broker_view_cluster(const struct broker *broker) {
         .definitions_were_loaded = broker->definitions_were_loaded,
     };
     memcpy(view.message_sizes, broker->message_sizes, sizeof view.message_sizes);
-    TREE_EACH(&broker->vhosts, node)
-    add_totals(&view.totals, &OWNER(node, struct vhost, node)->totals);
+    TREE_EACH (&broker->vhosts, node)
+        add_totals(&view.totals, &OWNER(node, struct vhost, node)->totals);
     return view;
 }
 
