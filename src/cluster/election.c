@@ -40,7 +40,9 @@ static void step_timeout(struct cluster *cluster) {
 static uint64_t campaign_early(struct cluster *cluster) {
     struct election *election = &cluster->election;
     uint64_t since_vote_ms = cluster_awake_ms(cluster) - election->voted_ms;
-    if (since_vote_ms < AFTER_VOTE_MS) return AFTER_VOTE_MS - since_vote_ms;
+    /* Those who voted together would otherwise campaign together. */
+    uint64_t wait_ms = AFTER_VOTE_MS + FAST_STAGGER_MS * own_rank(cluster);
+    if (since_vote_ms < wait_ms) return wait_ms - since_vote_ms;
     if (cluster->raft->last_stored < raft_last_index(cluster->raft)) return 2;
     election->tries_left--;
     raft_set_election_timeout(cluster->raft, 1); /* 0 would divide by zero. */

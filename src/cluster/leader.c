@@ -79,7 +79,7 @@ static void take_office(struct cluster *cluster) {
                                       .barrier_index = raft_last_index(cluster->raft)};
 }
 
-/* Log time carries on from the last leader's. Only if no leader was heard since this process
+/* Log time carries on from the last leader's. Only if no peer has told it since this process
  * started does the wall clock say how long the cluster was down. */
 static void resume_clock(struct cluster *cluster) {
     uint64_t last_ms = broker_stamp(cluster->broker).time_ms;

@@ -65,7 +65,7 @@ static Pb__NodeReport own_report(const struct cluster *cluster) {
     report.lease_nonce = proposer_nonce(cluster->proposer);
     report.is_serving = proposer_is_serving(cluster->proposer);
     report.is_joining = cluster->identity.is_joining;
-    report.log_time_ms = cluster->leader.is_ready ? cluster_time_ms(cluster) : 0;
+    report.log_time_ms = cluster->knows_log_time ? cluster_time_ms(cluster) : 0;
     report.pins = (Pb__Pin **)cluster->identity.pin_list;
     report.n_pins = cluster->identity.pin_count;
     report.alarms = cluster->health.alarms;
@@ -146,8 +146,10 @@ void reports_receive(struct peer *peer, const Pb__NodeReport *report) {
     peer->is_joining = report->is_joining;
     renew_lease(peer, report->lease_nonce);
     compare_digests(peer, report);
-    /* Less the millisecond that rounding may add, so that no timer fires early if we lead next. */
-    if (report->log_time_ms != 0 && peer->raft_id == consensus_leader(cluster))
+    /* After a start any peer's word beats our wall clock, as we may lead before we hear a leader.
+     * Less the millisecond that rounding may add, so that no timer fires early if we lead next. */
+    if (report->log_time_ms != 0 &&
+        (!cluster->knows_log_time || peer->raft_id == consensus_leader(cluster)))
         cluster_set_time_ms(cluster, report->log_time_ms - 1);
 }
 

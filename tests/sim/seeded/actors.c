@@ -172,6 +172,7 @@ static void on_method(void *context, const struct amqp_method *method) {
 
 static bool is_explained(const struct run *run, uint16_t reply_code) {
     return reply_code == 0 || reply_code == AMQP_CONNECTION_FORCED ||
+           (reply_code == AMQP_PRECONDITION_FAILED && run->log_time_may_jump) || /* A timeout. */
            (reply_code == AMQP_INTERNAL_ERROR && run->has_damage);
 }
 

@@ -22,7 +22,7 @@ struct faults {
     uint32_t weights[KINDS_MAX], weight_total;
     uint64_t next_ms, gap_ms_max, heal_network_at_ms;
     struct ordeal ordeals[SIM_NODES_MAX + 1];
-    bool is_replacing;
+    bool is_replacing, has_jumped_clock, has_lost_majority;
 };
 
 static struct machine *machine_of(const struct faults *faults, uint32_t id) {
@@ -108,7 +108,7 @@ static bool jump_wall_clock(struct faults *faults, uint32_t id) {
     int64_t hour_ms = 3600000;
     machine_settings(machine_of(faults, id))->wall_offset_ms =
         (int64_t)world_random(faults->world, 0, 2 * (uint64_t)hour_ms) - hour_ms;
-    return faults->run->wall_clocks_jump = true;
+    return faults->has_jumped_clock = true;
 }
 
 /* ---- The network ---- */
@@ -242,7 +242,7 @@ static const struct {
     {"slow disk", slow_disk, 5},
     {"full disk", fill_disk, 1},
     {"failing disk", fail_disk, 2},
-    {"wall clock jump", jump_wall_clock, 1},
+    {"wall clock jump", jump_wall_clock, 3},
     {"isolation", isolate, 10},
     {"cut links", cut_some_links, 10},
     {"slow link", delay_link, 5},
@@ -314,7 +314,16 @@ static void check_node(struct faults *faults, uint32_t id) {
     if (node->node == NULL) mend_later(faults, id);
 }
 
+static void note_what_log_time_may_do(struct faults *faults) {
+    uint32_t serving = 0;
+    for (uint32_t id = 1; id <= faults->sim->node_count; id++)
+        serving += sim_is_serving(faults->sim, id);
+    faults->has_lost_majority |= serving <= faults->sim->node_count / 2;
+    faults->run->log_time_may_jump = faults->has_jumped_clock && faults->has_lost_majority;
+}
+
 void faults_tick(struct faults *faults) {
+    note_what_log_time_may_do(faults);
     uint64_t now_ms = faults->run->is_healed ? UINT64_MAX : sim_now_ms(faults->sim);
     for (uint32_t id = 1; id <= faults->sim->node_count; id++) {
         check_node(faults, id);
@@ -327,6 +336,7 @@ void faults_tick(struct faults *faults) {
         world_heal(faults->world);
     }
     if (!faults->run->is_healed && faults->next_ms <= now_ms) strike(faults);
+    note_what_log_time_may_do(faults);
 }
 
 void faults_heal(struct faults *faults) {

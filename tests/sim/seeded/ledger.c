@@ -169,8 +169,7 @@ static void check_order(struct ledger *ledger, struct reading *reading, uint32_t
 static void check_time(const struct ledger *ledger, uint32_t id) {
     const struct record *record = &ledger->records[id];
     uint64_t waited_ms = sim_now_ms(ledger->run->sim) - record->sent_ms;
-    /* Only the wall clock can tell how long a whole cluster was down. */
-    if (waited_ms + CLOCK_SLACK_MS < record->plan.delay_ms && !ledger->run->wall_clocks_jump)
+    if (waited_ms + CLOCK_SLACK_MS < record->plan.delay_ms && !ledger->run->log_time_may_jump)
         run_fail(ledger->run, "message %u came after %" PRIu64 " ms of its %u", id, waited_ms,
                  record->plan.delay_ms);
 }

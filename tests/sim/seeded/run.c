@@ -5,8 +5,9 @@
 #include <unistd.h>
 
 #define HEALING_MS 40000
-#define STOPPING_MS 1200 /* A node that was told to stop has gone by then, and is started again.   \
-                          */
+#define STOPPING_MS                                                                                \
+    1200 /* A node that was told to stop has gone by then, and is started again.                   \
+          */
 
 /* What nodes said of each index and each term, so that a second opinion must agree. */
 struct opinions {

@@ -32,7 +32,9 @@ struct run {
     struct ledger *ledger;
     struct actor *actors;
     struct faults *faults;
-    bool is_healed, wall_clocks_jump;
+    bool is_healed;
+    /* Only the wall clock can tell a majority how long it was down, and that may have jumped. */
+    bool log_time_may_jump;
     bool has_damage;        /* It may lie unnoticed, so no other node may lose its data after it. */
     uint32_t large_percent; /* Of ten messages, how often one is larger than a log entry. */
     struct run_totals *totals;

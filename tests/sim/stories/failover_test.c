@@ -164,6 +164,25 @@ static void test_short_freeze_keeps_a_nodes_lease_and_a_long_one_ends_it(void **
     assert_string_equal(sim_received(bob), "resize(redelivered)");
 }
 
+static void test_restarted_node_with_a_wrong_clock_leads_without_firing_timers(void **state) {
+    struct sim *sim = *state;
+    uint32_t restarted = sim_leader(sim), behind = sim_follower(sim, 0),
+             dead = sim_follower(sim, 1);
+    sim_publish(sim, "jobs", "resize");
+    struct person *alice = sim_consume(sim, "jobs", (struct consume){.node = behind});
+    assert_string_equal(sim_received(alice), "resize");
+    sim_isolate(sim, behind);
+    sim_publish(sim, "other", "so that only the restarted node can win");
+    kill_node(sim, dead);
+    kill_node(sim, restarted);
+    world_heal(sim->world);
+    machine_settings(sim->nodes[restarted].machine)->wall_offset_ms = 86400000;
+    assert_true(sim_start(sim, restarted));
+    EVENTUALLY(sim, sim_is_serving(sim, restarted));
+    sim_advance_ms(sim, 1000);
+    assert_true(alice->client->is_open); /* Her 30 minutes to acknowledge have not run out. */
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_killed_leader_is_a_pause_of_100_ms, three),
@@ -180,6 +199,7 @@ int main(void) {
         STORY(test_returning_node_disturbs_nobody, three),
         STORY(test_killed_nodes_message_is_redelivered_in_200_ms, three),
         STORY(test_frozen_nodes_message_is_redelivered_when_its_lease_ends, three),
+        STORY(test_restarted_node_with_a_wrong_clock_leads_without_firing_timers, three),
         STORY(test_short_freeze_keeps_a_nodes_lease_and_a_long_one_ends_it, three),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
