@@ -132,7 +132,9 @@ static void explain_refusal(struct api *api, const json_t *answer) {
     for (size_t i = 0; i < json_array_size(problems); i++)
         terminal_remark("- %s", json_string_value(json_array_get(problems, i)));
 
-    if (reason == NULL)
+    if (json_array_size(problems) > 0)
+        problem_set(api->problem, "nothing was changed: mend what is listed above, and try again");
+    else if (reason == NULL)
         problem_set(api->problem,
                     "%s answered with status %ld: check that --url names a node's "
                     "HTTP port",
