@@ -96,6 +96,20 @@ static void on_parked_fetched(void *context, int status, const struct bytes *blo
     cluster_wake(cluster);
 }
 
+/* Without the detour through a reading thread, the replacement is in the log before any client has
+ * heard of what parked it, so a get that follows a nack finds the dead letter. */
+static bool replace_from_memory(struct cluster *cluster, const struct parked_view *views,
+                                size_t count) {
+    struct bytes blobs[PARKED_COUNT_MAX];
+    for (size_t i = 0; i < count; i++) {
+        blobs[i] = store_blob(cluster->store, views[i].ref);
+        if (blobs[i].data == NULL) return false;
+    }
+    replace(cluster, views, blobs, count);
+    cluster_wake(cluster);
+    return true;
+}
+
 /* After a failed read the messages go one at a time, to find the one that cannot be read. */
 static void fetch_parked(struct cluster *cluster) {
     struct leader *leader = &cluster->leader;
@@ -103,7 +117,7 @@ static void fetch_parked(struct cluster *cluster) {
     if (leader->parked_fetch != NULL || cluster->applier.index < leader->replace_indexes[0]) return;
     if (broker_parked(cluster->broker, leader->parked_id, &first, 1) == 0) return;
 
-    struct parked_fetch *parked = leader->parked_fetch = memory_resize(NULL, sizeof *parked);
+    struct parked_fetch *parked = memory_resize(NULL, sizeof *parked);
     size_t listed = broker_parked(cluster->broker, leader->parked_id, parked->views,
                                   first.id <= leader->careful_until_id ? 1 : PARKED_COUNT_MAX);
     struct blob_ref refs[PARKED_COUNT_MAX];
@@ -112,6 +126,11 @@ static void fetch_parked(struct cluster *cluster) {
         refs[count] = parked->views[count].ref;
         bytes += refs[count].size;
     }
+    if (replace_from_memory(cluster, parked->views, count)) {
+        free(parked);
+        return;
+    }
+    leader->parked_fetch = parked;
     parked->fetch = store_fetch(cluster->store, refs, count, on_parked_fetched, cluster);
 }
 
