@@ -121,7 +121,7 @@ void on_user_connections(struct call *call) {
 
 void on_connection(struct call *call) {
     struct item_key key = {.id = connection_id(call, call->names[0])};
-    if (key.id != 0) listing_respond_one(connection_listing(call), key, NULL);
+    if (key.id != 0) respond_item(call, listing_render(connection_listing(call), key, NULL));
 }
 
 /* The broker closes one connection a command. */
@@ -222,9 +222,10 @@ void on_channel(struct call *call) {
     struct search search = {call, call->names[0]};
     listing_visit(channel_listing(call, 0), look_at_channel, &search);
     json_t *channel =
-        listing_respond_one(channel_listing(call, 0), (struct item_key){.id = search.id}, NULL);
+        listing_render(channel_listing(call, 0), (struct item_key){.id = search.id}, NULL);
     if (channel != NULL)
         json_put(channel, "consumer_details", listing_to_array(consumer_listing(call, search.id)));
+    respond_item(call, channel);
 }
 
 /* ---- Consumers, which belong to their queue's vhost more than to their user ---- */

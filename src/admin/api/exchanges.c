@@ -74,8 +74,8 @@ void on_exchanges(struct call *call) {
 }
 
 void on_exchange(struct call *call) {
-    listing_respond_one(exchange_listing(call), (struct item_key){call->vhost, call->names[0]},
-                        NULL);
+    respond_item(call, listing_render(exchange_listing(call),
+                                      (struct item_key){call->vhost, call->names[0]}, NULL));
 }
 
 bool destination_exists(struct call *call, struct bytes name, bool is_exchange) {

@@ -42,6 +42,10 @@ handler on_list_definitions, on_get_definition, on_put_definition, on_delete_def
 json_t *named_body(struct call *call, Pb__Change__WhatCase kind);
 bool vhost_exists(struct call *call, struct bytes name); /* On the request's thread. */
 
+/* user_limits.c */
+handler on_user_limits, on_put_user_limit, on_delete_user_limit;
+json_t *named_user(struct call *call); /* The one in the path, or NULL. On the request's thread. */
+
 /* transfer.c */
 handler on_export, on_import;
 

@@ -261,18 +261,20 @@ bool listing_has(struct listing listing, struct item_key key) {
     return lookup.is_found;
 }
 
-json_t *listing_respond_one(struct listing listing, struct item_key key, uint64_t *id) {
-    struct request *request = listing.call->request;
+json_t *listing_render(struct listing listing, struct item_key key, uint64_t *id) {
     struct lookup lookup = {&listing, key, .renders = true};
     listing.is_detailed = true;
     bridge_call(listing.call->api->bridge, look_up, &lookup);
-    if (lookup.json == NULL) {
-        respond_not_found(request);
-        return NULL;
-    }
     if (id != NULL) *id = lookup.key.id;
-    respond(request, HTTP_OK, pick_columns(lookup.json, request_query(request, "columns")));
-    return request_keep(request, lookup.json);
+    return request_keep(listing.call->request, lookup.json);
+}
+
+void respond_item(struct call *call, json_t *item) {
+    struct request *request = call->request;
+    if (item == NULL)
+        respond_not_found(request);
+    else
+        respond(request, HTTP_OK, pick_columns(item, request_query(request, "columns")));
 }
 
 /* ---- Filtering, sorting and paging ---- */

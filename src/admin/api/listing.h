@@ -54,9 +54,9 @@ struct listing {
 
 /* Answers with the list, as the query's page, name, sort and columns parameters ask. */
 void listing_respond(struct listing listing);
-/* Answers with one item, as the columns parameter asks, or with 404 and NULL. The caller may
- * add to the item returned. */
-json_t *listing_respond_one(struct listing listing, struct item_key key, uint64_t *id);
+/* One item in detail, which lasts as long as the request, or NULL. `id` may be NULL. */
+json_t *listing_render(struct listing listing, struct item_key key, uint64_t *id);
+void respond_item(struct call *call, json_t *item); /* As the columns parameter asks, or 404. */
 
 struct rows *listing_gather(struct listing listing); /* Lasts as long as the request. */
 json_t *rows_next(struct rows *rows); /* A new array of the next few items, or NULL at the end. */

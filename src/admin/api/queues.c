@@ -171,9 +171,10 @@ void on_queues(struct call *call) {
 void on_queue(struct call *call) {
     uint64_t id;
     struct item_key key = {call->vhost, call->names[0]};
-    json_t *queue = listing_respond_one(queue_listing(call), key, &id);
+    json_t *queue = listing_render(queue_listing(call), key, &id);
     if (queue != NULL)
         json_put(queue, "consumer_details", listing_to_array(consumer_listing(call, id)));
+    respond_item(call, queue);
 }
 
 /* ---- Writing ---- */

@@ -109,8 +109,8 @@ void on_list_definitions(struct call *call) {
 }
 
 void on_get_definition(struct call *call) {
-    listing_respond_one(definition_listing(call, call->route->kind),
-                        (struct item_key){call->vhost, call->names[0]}, NULL);
+    respond_item(call, listing_render(definition_listing(call, call->route->kind),
+                                      (struct item_key){call->vhost, call->names[0]}, NULL));
 }
 
 void on_vhost_limits(struct call *call) {
@@ -187,6 +187,8 @@ void on_put_definition(struct call *call) {
         respond_bad_request(request, "tags_not_present");
         return;
     }
+    if (kind == PB__CHANGE__WHAT_USER && json_object_get(body, "limits") == NULL)
+        json_object_set(body, "limits", json_object_get(named_user(call), "limits"));
     struct changes *changes = manage_begin(call);
     changes_put(changes, kind, body);
     if (kind == PB__CHANGE__WHAT_VHOST && !vhost_exists(call, call->names[0]))

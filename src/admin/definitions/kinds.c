@@ -71,6 +71,19 @@ static void take_password(struct changes *changes, Pb__Change *change, const jso
     }
 }
 
+static void check_limits(struct changes *changes, const Pb__Change *change, json_t *limits) {
+    const char *name;
+    json_t *value;
+    json_object_foreach(limits, name, value) {
+        if (json_is_integer(value) &&
+            (strcmp(name, "max-connections") == 0 || strcmp(name, "max-channels") == 0))
+            continue;
+        changes_say(changes->problems, change,
+                    "the limit \"%s\" must be max-connections or max-channels, with a number",
+                    name);
+    }
+}
+
 static bool finish_user(struct changes *changes, Pb__Change *change, json_t *object) {
     static const char *const tags[] = {"administrator", "monitoring", "policymaker", "management",
                                        "impersonator"};
@@ -82,6 +95,7 @@ static bool finish_user(struct changes *changes, Pb__Change *change, json_t *obj
     }
     for (void *at = json_object_iter(object); at != NULL; at = json_object_iter_next(object, at))
         changes_catch_misspelling(changes, change, json_object_iter_key(at), password_key, 1, 1);
+    check_limits(changes, change, json_object_get(object, "limits"));
     json_t *password = json_object_get(object, "password");
     bool is_empty = json_is_string(password) && json_string_length(password) == 0;
     if (password == NULL || json_is_null(password) || is_empty)

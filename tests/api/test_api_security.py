@@ -1,0 +1,154 @@
+"""Logins, browsers and TLS."""
+
+import base64
+import hashlib
+import signal
+import ssl
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pika
+import pytest
+
+from api_client import EVERYTHING, Api, unique
+from local_cluster import wait_for
+
+
+def test_a_new_password_is_kept_as_scrypt_and_works_at_once_on_every_node(three_nodes):
+    first, second, third = three_nodes.nodes
+    name, password = unique("user"), "pa:ss wörd"
+    Api(first).put(f"users/{name}", {"password": password, "tags": "management, monitoring"})
+    stored = Api(second).get(f"users/{name}")
+    raw = base64.b64decode(stored["password_hash"])
+    assert raw[:3] == bytes([15, 8, 1])
+    assert raw[19:] == hashlib.scrypt(password.encode(), salt=raw[3:19], n=2**15, r=8, p=1,
+                                      maxmem=2**26, dklen=32)
+    with ThreadPoolExecutor(20) as pool:
+        answers = list(pool.map(Api(third, name, password).get, ["whoami"] * 40))
+    assert [each["tags"] for each in answers] == [["management", "monitoring"]] * 40
+
+    Api(first).put(f"users/{name}", {"password": password, "tags": "management"})
+    assert Api(second).get(f"users/{name}")["password_hash"] == stored["password_hash"]
+    Api(first).put(f"users/{name}", {"password": "another", "tags": "management"})
+    assert Api(third, name, password).status("GET", "whoami") == 401
+    assert Api(third, name, "another").status("GET", "whoami") == 200
+    assert not any(password in node.log() for node in three_nodes.nodes)
+
+
+def test_a_failed_login_is_late_and_logged_without_its_password(api):
+    name = unique("user")
+    api.put(f"users/{name}", {"tags": "administrator"})
+    for user, password, why in (("guest", "hunter2", "wrong password"), (name, "", "no password")):
+        started = time.monotonic()
+        answer = Api(api.node, user, password).send("GET", "overview")
+        assert time.monotonic() - started > 0.3
+        assert (answer.status, answer.json["error"]) == (401, "not_authorized")
+        assert f"login of '{user}' from 127.0.0.1" in api.node.log() and why in api.node.log()
+    broken = api.send("PUT", "users/u", b'{"password": "hunter2\x01"}')
+    assert broken.status == 400 and b"hunter2" not in broken.body
+    assert "hunter2" not in api.node.log()
+
+
+def test_only_a_person_is_challenged_and_every_answer_has_the_policy(api):
+    nobody = Api(api.node, None)
+    person = nobody.send("GET", "overview")
+    script = nobody.send("GET", "overview", headers={"X-Requested-With": "console"})
+    assert (person.status, script.status) == (401, 401)
+    assert person.headers["WWW-Authenticate"] == 'Basic realm="RabbitMQ Management"'
+    assert "WWW-Authenticate" not in script.headers
+    for answer in (person, nobody.send("GET", "/absent"), api.send("GET", "queues")):
+        assert "default-src 'self'" in answer.headers["Content-Security-Policy"]
+        assert answer.headers["X-Content-Type-Options"] == "nosniff"
+
+
+@pytest.mark.parametrize("headers, status", [
+    ({"Origin": "http://elsewhere.example"}, 403),
+    ({"Origin": "http://127.0.0.1:1"}, 403),
+    ({"Origin": "null"}, 403),
+    ({"Sec-Fetch-Site": "same-site"}, 403),
+    ({"Origin": "http://localhost:7", "Host": "localhost:7"}, 201),
+    ({"Sec-Fetch-Site": "same-origin"}, 201),
+    ({"Host": "rebound.example", "Origin": "http://rebound.example"}, 401),
+    ({"X-Forwarded-For": "192.0.2.1"}, 401),
+], ids=str)
+def test_guest_can_write_only_from_this_machine_and_origin(api, vhost, headers, status):
+    assert api.status("PUT", f"queues/{vhost}/q", headers=headers) == status
+    assert len(api.get(f"queues/{vhost}")) == (status == 201)
+
+
+def test_other_users_work_under_any_host_name(api):
+    assert api.add_user("management").status("GET", "whoami", headers={"Host": "mq.example"}) == 200
+
+
+def issue(directory, name, common_name):
+    """Makes NAME.pem and NAME.key, signed by ca.pem unless it is an authority itself."""
+    signer = [] if "ca" in name else [
+        "-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE",
+        "-addext", "subjectAltName=DNS:localhost"]
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
+                    "ec_paramgen_curve:P-256", "-noenc", "-days", "3", "-keyout", f"{name}.key",
+                    "-out", f"{name}.pem", "-subj", f"/CN={common_name}", *signer],
+                   cwd=directory, check=True, capture_output=True)
+
+
+def trusting(directory, own=None):
+    context = ssl.create_default_context(cafile=directory / "ca.pem")
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if own:
+        context.load_cert_chain(directory / f"{own}.pem", directory / f"{own}.key")
+    return context
+
+
+@pytest.fixture
+def start_with_tls(make_cluster, tmp_path):
+    """Returns the node, and its HTTPS and AMQPS ports."""
+    def start(*flags):
+        for name, common_name in (("ca", "authority"), ("server", "first"), ("client", "robot")):
+            issue(tmp_path, name, common_name)
+        cluster = make_cluster(1, start=False)
+        https, amqps = cluster.free_port(), cluster.free_port()
+        cluster.nodes[0].flags += [
+            "--https", f"127.0.0.1:{https}", "--amqps", f"127.0.0.1:{amqps}", *flags,
+            "--tls-certificate", str(tmp_path / "server.pem"),
+            "--tls-key", str(tmp_path / "server.key"), "--tls-client-ca", str(tmp_path / "ca.pem")]
+        cluster.start()
+        return cluster.nodes[0], https, amqps
+
+    return start
+
+
+def test_tls_serves_with_and_without_a_client_certificate_and_reloads(start_with_tls, tmp_path):
+    node, https, amqps = start_with_tls()
+    api = Api(node, port=https, tls=trusting(tmp_path))
+    api.put("users/robot", {"tags": ""})
+    api.put("permissions/%2F/robot", EVERYTHING)
+    with api.connect(port=amqps, ssl_options=pika.SSLOptions(trusting(tmp_path), "localhost")), \
+            api.connect(port=amqps, credentials=pika.credentials.ExternalCredentials(),
+                        ssl_options=pika.SSLOptions(trusting(tmp_path, "client"), "localhost")):
+        assert [(each["user"], each["auth_mechanism"], each["ssl"])
+                for each in api.get("connections")] == [("guest", "PLAIN", True),
+                                                        ("robot", "EXTERNAL", True)]
+    expiry = "health/checks/certificate-expiration"
+    assert [api.status("GET", f"{expiry}/{span}") for span in ("1/days", "1/weeks")] == [200, 503]
+
+    def served():
+        return {ssl.get_server_certificate(("127.0.0.1", port)) for port in (https, amqps)}
+
+    issue(tmp_path, "server", "second")
+    renewed = {(tmp_path / "server.pem").read_text()}
+    node.signal(signal.SIGHUP)
+    wait_for(lambda: served() == renewed, "the new certificate")
+    (tmp_path / "server.key").write_text("spoilt")
+    node.signal(signal.SIGHUP)
+    wait_for(lambda: "server.key" in node.log(), "a complaint")
+    assert served() == renewed
+
+
+def test_https_can_require_a_client_certificate(start_with_tls, tmp_path):
+    node, https, _ = start_with_tls("--tls-require-client-certificate")
+    assert Api(node, port=https, tls=trusting(tmp_path, "client")).status("GET", "whoami") == 200
+    issue(tmp_path, "other-ca", "authority")
+    for own in (None, "other-ca"):
+        with pytest.raises(OSError):
+            Api(node, port=https, tls=trusting(tmp_path, own)).send("GET", "whoami")
