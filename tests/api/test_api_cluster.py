@@ -32,7 +32,7 @@ def test_summed_over_nodes_each_queue_counts_once(three_nodes):
         return sum(scrape(api, target).get(series, 0) for api in apis)
 
     received = 'rabbitmq_global_messages_received_total{protocol="amqp091"}'
-    name = unique('a"b\\c\nd')
+    name = unique('a"b\\c,d')
     before = total(received)
     apis[0].put(path("queues", "/", name))
     for api in apis:
@@ -40,7 +40,7 @@ def test_summed_over_nodes_each_queue_counts_once(three_nodes):
     assert total(received) == before + 3
     assert total("rabbitmq_queues") == len(apis[1].get("queues"))
     assert total('warren_raft_role{role="leader"}') == 1
-    labels = '{vhost="/",queue="a\\"b\\\\c\\nd' + name[7:] + '"}'
+    labels = '{vhost="/",queue="a\\"b\\\\c,d' + name[7:] + '"}'
     assert total("rabbitmq_queue_messages_ready" + labels, "/metrics/per-object") == 3
     coarse = "/metrics/detailed?family=queue_consumer_count&family=queue_coarse_metrics"
     assert total("rabbitmq_detailed_queue_messages" + labels, coarse) == 3

@@ -72,7 +72,7 @@ def test_a_file_gives_the_same_result_however_it_was_saved(api, saved):
 @pytest.mark.parametrize("saved, cause", [
     (TEXT.encode("utf-16"), "UTF-16"),
     (TEXT.replace("Loans and", "Prêts and").encode("latin-1"), "not UTF-8"),
-    (TEXT[:500].encode(), "line 5"),
+    ("\n".join(TEXT.split("\n")[:5]).encode(), "line 5"),
     (b"", "line 1"),
     (TEXT.replace('"queues": [', '"Queues": [').encode(), 'did you mean "queues"'),
     (TEXT.replace('"arguments"', '"arguments "', 1).encode(), 'did you mean "arguments"'),

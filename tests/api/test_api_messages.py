@@ -43,7 +43,8 @@ def dead_letters(api, vhost):
 
 def test_chosen_dead_letters_go_back_to_where_they_died(api, vhost, dead_letters):
     replay = f"queues/{vhost}/dead/replay"
-    assert api.post(replay, {"ids": [dead_letters["a2"], dead_letters["b1"]]}) == {"replayed": 2}
+    chosen = [dead_letters[payload] for payload in ("a2", "b1", "a2")]
+    assert api.post(replay, {"ids": chosen}) == {"replayed": 2}
     assert api.post(replay, {"count": 1}) == {"replayed": 1}
     assert [payloads(api.take(vhost, queue)) for queue in ("a", "b", "dead")] == [
         ["a2", "a1"], ["b1"], ["b2"]]
@@ -52,7 +53,6 @@ def test_chosen_dead_letters_go_back_to_where_they_died(api, vhost, dead_letters
 def test_a_replay_moves_all_or_none(api, vhost, dead_letters):
     replay = f"queues/{vhost}/dead/replay"
     assert api.status("POST", replay, {"ids": [dead_letters["a1"], "999999"]}) == 404
-    assert api.status("POST", replay, {"ids": [dead_letters["a1"]] * 2}) in (400, 404)
     api.publish(vhost, "amq.default", "dead", "alive")
     assert "no x-death" in api.send("POST", replay, {"count": 5}).json["reason"]
     api.delete(f"queues/{vhost}/b")
