@@ -2,7 +2,7 @@
 import socket
 
 import pytest
-from pika.spec import Basic, Channel, Connection, Queue
+from pika.spec import Basic, Channel, Connection, Queue, Tx
 
 from harness import broker_at, channel_error, eventually
 from rawamqp import (
@@ -87,6 +87,23 @@ def test_bad_arguments_never_reach_the_broker(b, arguments):
     raw.write(frame(METHOD, 1, declare + arguments))
     raw.connection_error(501, "queue.declare")
     assert b.probe(queue) == 404
+
+
+def test_arguments_beyond_64_kib_are_refused(b):
+    b.queue(note="n" * 65_000)
+    with channel_error(406, "65536 bytes at most"):
+        b.queue(note="n" * 66_000)
+
+
+def test_transaction_beyond_a_million_messages_is_refused_whole(b):
+    exchange, raw = b.exchange("fanout"), b.raw()
+    queues = [b.bound(exchange) for _ in range(100)]
+    raw.call(Tx.Select(), Tx.SelectOk)
+    raw.write(message("", exchange=exchange) * 10_000)
+    raw.call(Basic.Qos(), Basic.QosOk)
+    raw.write(message("", exchange=exchange) + method(1, Tx.Commit()))
+    raw.channel_error(406, "1000000 messages")
+    assert b.stat(queues[0])[0] == 0
 
 
 def test_all_2047_channels_open_and_no_more(b):
