@@ -124,7 +124,7 @@ static void get_parked(struct loader *loader) {
         struct bytes content = get_string(loader);
         require(loader, !origin_with_id(broker, id) && origin_create(broker, id, content));
     }
-    struct parked parked;
+    struct parked parked = {0};
     for (struct run run = run_begin(loader, &broker->parked); run_next(loader, &run, 1, &parked);) {
         struct origin *origin = origin_with_id(broker, parked.origin_id);
         if (!require(loader, origin != NULL && parked.reason <= PARKED_BY_DELAY &&
@@ -152,13 +152,13 @@ static void get_dedupe(struct loader *loader, struct destination *destination) {
     if (last_sequence == 0) return;
     struct dedupe *dedupe = destination->dedupe = dedupe_create();
     dedupe->last_sequence = last_sequence;
-    struct dedupe_by_hash seen;
+    struct dedupe_by_hash seen = {0};
     for (struct run run = run_begin(loader, &dedupe->by_hash); run_next(loader, &run, 2, &seen);)
         dedupe_insert(dedupe, &seen);
 }
 
 static void get_timed_items(struct loader *loader, struct vhost *vhost, struct shelf *shelf) {
-    struct timed_item timed;
+    struct timed_item timed = {0};
     for (struct run run = run_begin(loader, &shelf->records);
          run_next(loader, &run, 2, &timed) && hold(loader, &timed.item);) {
         shelf_put(shelf, &timed);
@@ -169,7 +169,7 @@ static void get_timed_items(struct loader *loader, struct vhost *vhost, struct s
 static void get_queue(struct loader *loader, struct queue *queue) {
     queue->used_ms = get_number(loader);
     get_counters(loader, queue->counters.of, MESSAGE_COUNTERS);
-    struct item item;
+    struct item item = {0};
     for (struct run run = run_begin(loader, &queue->ready.records);
          run_next(loader, &run, 1, &item) && hold(loader, &item);)
         queue_insert(queue, &item);
@@ -285,7 +285,7 @@ static void get_consumer(struct loader *loader, struct channel *channel) {
 }
 
 static void get_deliveries(struct loader *loader, struct channel *channel, struct sorted *into) {
-    struct delivery delivery;
+    struct delivery delivery = {0};
     for (struct run run = run_begin(loader, into); run_next(loader, &run, 1, &delivery);) {
         struct consumer *consumer = consumer_of(channel, delivery.consumer_id);
         if (!require(loader, consumer != NULL && delivery.tag <= channel->last_tag) ||
@@ -314,11 +314,11 @@ static void get_channel(struct loader *loader, struct connection *connection) {
     get_deliveries(loader, channel, &channel->unacked);
     get_deliveries(loader, channel, &channel->unwritten);
     get_deliveries(loader, channel, &channel->settled);
-    struct item item;
+    struct item item = {0};
     for (struct run run = run_begin(loader, &channel->returns);
          run_next(loader, &run, 1, &item) && hold(loader, &item);)
         sorted_insert(&channel->returns, &item);
-    struct offer offer;
+    struct offer offer = {0};
     for (struct run run = run_begin(loader, &channel->offers);
          run_next(loader, &run, 1, &offer) && require(loader, offer.kind < OFFER_KINDS) &&
          hold(loader, &offer.item);)
