@@ -47,6 +47,7 @@ struct file {
     uint64_t salt;       /* Of a segment: what each of its groups must begin with. */
     uint64_t log_offset; /* Of a segment: the bytes of log before it, since the store opened. */
     int descriptor;      /* Of a segment that is open for writing; otherwise -1. */
+    bool has_grown;      /* Of a segment: past its size, for one large entry. */
     atomic_uint references;
     struct file *next; /* In the reaper's lists. */
 };

@@ -83,6 +83,7 @@ uint64_t log_end_bytes(const struct log *log) {
 }
 
 void log_add_segment(struct log *log, struct file *segment) {
+    if (log->segment_count > 0) log_tail(log)->has_grown = log->tail_offset > log_tail(log)->size;
     segment->log_offset = log_end_bytes(log);
     log->segments = memory_grow(log->segments, &log->segment_capacity, log->segment_count + 1,
                                 sizeof(struct file *));

@@ -68,7 +68,7 @@ void file_release(struct reaper *reaper, struct file *file) {
     if (file == NULL || --file->references > 0) return;
     file_stop_writing(reaper->directory, file);
     reaper->held_bytes += file->size;
-    if (file->id.kind == FILE_SEGMENT && file->size == reaper->segment_bytes &&
+    if (file->id.kind == FILE_SEGMENT && file->size == reaper->segment_bytes && !file->has_grown &&
         reaper->pool_count < POOL_SEGMENTS_MAX) {
         LL_PREPEND(reaper->pool, file);
         reaper->pool_count++;

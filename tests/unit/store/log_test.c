@@ -113,6 +113,10 @@ STORE_TEST(test_largest_entry_is_kept_though_no_segment_could_hold_it) {
     assert_true(bytes_equal(buffer_bytes(&read->content), buffer_bytes(&entry->content)));
     log_entry_release(read);
     log_entry_release(entry);
+
+    rig_snapshot(rig); /* The file that grew must not be kept for reuse. */
+    rig_settle(rig);
+    assert_in_range(machine_disk_used_bytes(rig->machine), 1, MIB);
 }
 
 STORE_TEST(test_old_groups_in_a_recycled_segment_are_not_replayed) {
