@@ -185,7 +185,7 @@ def fill_past_a_snapshot(cluster: LocalCluster, count: int) -> None:
     fill(cluster.leader(), count, KIB)
     for node in cluster.nodes:
         depth(node)  # Goes through the log, so the node then has all before it.
-        wait_for(lambda: node.api("cluster")["snapshot_index"], f"{node} to take a snapshot")
+        wait_for(lambda: int(node.api("cluster")["snapshot_index"]), f"{node} to take a snapshot")
 
 
 def read_until_damage_is_found(node: Node, has_noticed: Callable[[], bool]) -> None:
