@@ -24,14 +24,19 @@ def test_a_scenario_passes_and_leaves_nothing(warren, tmp_path, scenario):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_broker_that_forgets_is_caught_and_the_run_is_kept(warren, tmp_path):
-    forgetful = tmp_path / "forgetful"
-    forgetful.write_text("#!/bin/sh\n"
-                         'for word; do [ "$last" = --data-dir ] && data=$word; last=$word; done\n'
-                         'rm -r "$data"\n'
-                         f'exec "{warren}" "$@"\n')
-    forgetful.chmod(0o755)
-    result = chaos("kill-all", "--binary", forgetful, "--failures", tmp_path / "kept")
+def test_a_broker_that_drops_messages_is_caught_and_the_run_is_kept(warren, tmp_path):
+    definitions = tmp_path / "lossy.json"
+    definitions.write_text(json.dumps({
+        "vhosts": [{"name": "/"}],
+        "users": [{"name": "guest", "password": "guest", "tags": ["administrator"]}],
+        "permissions": [{"user": "guest", "vhost": "/", "configure": ".*", "write": ".*",
+                         "read": ".*"}],
+        "policies": [{"vhost": "/", "name": "lossy", "pattern": "^backlog$",
+                      "definition": {"max-length": 5}}]}))
+    lossy = tmp_path / "lossy"
+    lossy.write_text(f'#!/bin/sh\nexec "{warren}" "$@" --definitions "{definitions}"\n')
+    lossy.chmod(0o755)
+    result = chaos("kill-follower", "--binary", lossy, "--failures", tmp_path / "kept")
     assert result.returncode == 1, result.stdout + result.stderr
     assert "BROKEN: no confirmed message is lost" in result.stdout
     [kept] = (tmp_path / "kept").iterdir()

@@ -4,7 +4,7 @@ import contextlib
 import email.utils
 import http.client
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from local_cluster import Node, wait_for
@@ -17,16 +17,28 @@ def offset_path(node: Node) -> Path:
     return node.log_path.with_suffix(".clock")
 
 
-def prepare(node: Node) -> None:
-    """Before the node starts."""
+@contextlib.contextmanager
+def fake_clock(node: Node) -> Iterator[None]:
+    """For a node that has not started yet."""
     offset_path(node).write_text("+0\n")
-    node.prefix += ["env", f"LD_PRELOAD={faketime_library()}"]
+    pids_path = node.log_path.with_suffix(".pids")
+    pids_path.touch()
+    node.prefix += ["sh", "-c", 'echo $$ >>"$0" && exec "$@"', str(pids_path),
+                    "env", f"LD_PRELOAD={faketime_library()}"]
     node.environment |= {
         "FAKETIME_TIMESTAMP_FILE": str(offset_path(node)),
         "FAKETIME_CACHE_DURATION": "1",
         "FAKETIME_DONT_FAKE_MONOTONIC": "1",
         "NO_FAKE_STAT": "1",
     }
+    try:
+        yield
+    finally:
+        node.kill()
+        # The library leaves these behind when its process is killed.
+        for pid in pids_path.read_text().split():
+            for name in (f"faketime_shm_{pid}", f"sem.faketime_sem_{pid}"):
+                Path("/dev/shm", name).unlink(missing_ok=True)
 
 
 def measure_offset(node: Node) -> float:

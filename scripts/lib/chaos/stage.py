@@ -151,5 +151,5 @@ def set_stage(binary: Path, needs: Collection[Need], seed: int) -> Iterator[Stag
             if Need.SMALL_DISKS in needs:
                 cleanup.enter_context(disks.small_disk(node))
             if Need.FAKE_CLOCKS in needs:
-                clocks.prepare(node)
+                cleanup.enter_context(clocks.fake_clock(node))
         yield Stage(cluster, seed)

@@ -1,5 +1,6 @@
 """How long clients notice a failure of the leader, beside the targets."""
 
+import gc
 import itertools
 import signal
 import statistics
@@ -79,6 +80,7 @@ class Timings:
         self.samples = samples
 
     def measure(self) -> None:
+        gc.disable()  # A collection would pause the clients, and look like a gap.
         for _ in range(RUNS):
             self._kill_leader()
             self._stop_leader()
