@@ -105,4 +105,4 @@ channel_command apply_queue_declare, apply_queue_delete, apply_queue_purge;
 
 /* The queue that a command names, if the channel may use it so. NULL after refusing. */
 struct queue *queue_for_reading(struct broker *broker, struct channel *channel,
-                                ProtobufCBinaryData name);
+                                ProtobufCBinaryData field);

@@ -27,6 +27,7 @@ static struct consumer **line_of(struct consumer *consumer) {
 void consumer_move(struct broker *broker, struct consumer *consumer, enum consumer_place place) {
     if (consumer->place != CONSUMER_IDLE) {
         struct consumer **line = line_of(consumer);
+        ASSERT(*line != consumer || consumer->prev == consumer || consumer->next != NULL);
         DL_DELETE(*line, consumer);
     }
     consumer->place = place;

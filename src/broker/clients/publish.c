@@ -135,9 +135,11 @@ static bool distribute(struct broker *broker, const struct run *run, const struc
 static bool find_exchange(struct broker *broker, struct run *run, struct bytes name) {
     struct channel *channel = run->channel;
     struct exchange *exchange = exchange_find(channel->vhost, name);
-    if (exchange == NULL)
-        return access_check(broker, channel, ACCESS_WRITE, true, name) &&
-               refuse_missing(broker, true, name, channel->vhost->name);
+    if (exchange == NULL) {
+        if (access_check(broker, channel, ACCESS_WRITE, true, name))
+            refuse_missing(broker, true, name, channel->vhost->name);
+        return false;
+    }
     if (!access_check_use(broker, channel, ACCESS_WRITE, &exchange->base)) return false;
     if (exchange->internal)
         return refuse(broker, AMQP_ACCESS_REFUSED, "cannot publish to internal " NAMED,

@@ -74,8 +74,9 @@ void dedupe_add(struct broker *broker, struct destination *destination,
     struct dedupe *dedupe = destination->dedupe;
     uint64_t size = setting_of(destination, CACHE_SIZE);
     forget(dedupe, mark->hash);
-    if (dedupe->by_age.count >= (size == UNSET ? CACHE_SIZE_DEFAULT : size))
-        forget(dedupe, ((const struct dedupe_by_age *)sorted_first(&dedupe->by_age))->hash);
+    const struct dedupe_by_age *oldest = sorted_first(&dedupe->by_age);
+    if (oldest != NULL && dedupe->by_age.count >= (size == UNSET ? CACHE_SIZE_DEFAULT : size))
+        forget(dedupe, oldest->hash);
     dedupe_insert(dedupe,
                   &(struct dedupe_by_hash){{mark->hash[0], mark->hash[1]},
                                            ++dedupe->last_sequence,

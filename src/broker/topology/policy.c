@@ -105,5 +105,5 @@ void policies_refresh(struct broker *broker, struct vhost *vhost) {
     for (struct destination *each = vhost->exchanges; each != NULL; each = each->hh.next)
         policies_choose(broker, each);
     for (struct destination *each = vhost->queues; each != NULL; each = each->hh.next)
-        refresh_queue(broker, as_queue(each));
+        refresh_queue(broker, CONTAINER_OF(each, struct queue, base));
 }
