@@ -49,6 +49,7 @@ static void flush_soon(struct io_stream *stream) {
 }
 
 static void unlist(struct io_stream *stream) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the flag says that it is listed. */
     if (stream->is_unflushed) DL_DELETE(stream->io->unflushed, stream);
     stream->is_unflushed = false;
 }

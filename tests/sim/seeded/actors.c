@@ -235,7 +235,7 @@ static void on_turn(void *context) {
 static struct actor *add_actor(struct run *run, enum role role, enum queue queue) {
     struct actor *actor = NEW(struct actor);
     *actor = (struct actor){.run = run, .role = role, .reading.queue = queue};
-    actor->pause_ms_max = world_random(run->world, 60, 600);
+    actor->pause_ms_max = world_random(run->world, run->pause_ms / 10, run->pause_ms);
     actor->timer = io_timer_create(machine_io(run->sim->client_machine), on_turn, actor);
     io_timer_start(actor->timer, 0);
     DL_APPEND(run->actors, actor);

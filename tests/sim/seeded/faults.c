@@ -214,18 +214,44 @@ static void consider_file(void *context, const char *path) {
         (void)snprintf(choice->path, sizeof choice->path, "%s", path);
 }
 
+/* Much of a file is padding, so this looks for a byte that says something. */
+static void flip_a_bit(struct faults *faults, uint8_t *bytes, size_t size) {
+    uint64_t offset = world_random(faults->world, 0, size - 1);
+    for (int tries = 0; tries < 100 && bytes[offset] == 0; tries++)
+        offset = world_random(faults->world, 0, size - 1);
+    bytes[offset] ^= 0x10;
+    run_note(faults->run, "its byte %" PRIu64 " is changed", offset);
+}
+
+static void cut_or_remove(struct faults *faults, struct machine *machine, const char *path,
+                          size_t size) {
+    struct io *io = machine_io(machine);
+    machine_boot(machine);
+    if (world_chance(faults->world, 50)) {
+        int file = io_file_open(io, path, IO_OPEN_WRITE);
+        io_file_truncate(io, file, world_random(faults->world, 0, size - 1));
+        io_file_close(io, file);
+        run_note(faults->run, "it is cut short");
+    } else {
+        io_path_remove(io, path);
+        run_note(faults->run, "it is removed");
+    }
+    machine_crash(machine, CRASH_KILL);
+}
+
 static bool damage(struct faults *faults, uint32_t id) {
     if (!may_lose_data(faults)) return false;
     faults->run->has_damage = true;
     take_data_away(faults, id);
     struct file_choice choice = {faults->world};
     machine_list_files(machine_of(faults, id), consider_file, &choice);
+    run_note(faults->run, "%s is chosen for damage", choice.path);
     size_t size = 0;
     uint8_t *bytes = machine_file(machine_of(faults, id), choice.path, &size);
-    if (size == 0) return true;
-    uint64_t offset = world_random(faults->world, 0, size - 1);
-    bytes[offset] ^= 0x10;
-    run_note(faults->run, "byte %" PRIu64 " of %s is flipped", offset, choice.path);
+    if (size > 0 && world_chance(faults->world, 70))
+        flip_a_bit(faults, bytes, size);
+    else if (size > 0)
+        cut_or_remove(faults, machine_of(faults, id), choice.path, size);
     return true;
 }
 
@@ -250,9 +276,9 @@ static const struct {
     {"snapshot", take_snapshot, 5},
     {"transfer", transfer_leadership, 5},
     {"new node", add_node, 5},
-    {"wipe", wipe, 5},
-    {"replacement", replace, 5},
-    {"damage", damage, 3},
+    {"wipe", wipe, 10},
+    {"replacement", replace, 10},
+    {"damage", damage, 6},
 };
 
 struct faults *faults_create(struct run *run) {
@@ -278,7 +304,9 @@ static void strike(struct faults *faults) {
     if (!kinds[kind].strike(faults, id)) return;
     run_note(faults->run, "%s, node %u", kinds[kind].name, id);
     faults->run->totals->faults++;
-    faults->next_ms = sim_now_ms(faults->sim) + world_random(faults->world, 0, faults->gap_ms_max);
+    /* Often the next one falls in the middle of the recovery from this one. */
+    uint64_t gap_ms_max = world_chance(faults->world, 30) ? 40 : faults->gap_ms_max;
+    faults->next_ms = sim_now_ms(faults->sim) + world_random(faults->world, 0, gap_ms_max);
 }
 
 static void mend(struct faults *faults, uint32_t id) {

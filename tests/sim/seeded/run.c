@@ -79,7 +79,7 @@ static void compare_nodes(const struct run *run, struct watch *watch) {
 }
 
 static void advance(struct run *run, struct watch *watch) {
-    sim_advance_ms(run->sim, world_random(run->world, 1, 60));
+    sim_advance_ms(run->sim, world_random(run->world, 1, world_chance(run->world, 50) ? 8 : 80));
     compare_nodes(run, watch);
     faults_tick(run->faults);
 }
@@ -132,14 +132,16 @@ uint64_t run_seed(uint64_t seed, bool is_verbose, struct run_totals *totals) {
     struct sim *sim = create_cluster(seed);
     struct run run = {seed, is_verbose, sim, sim->world, .totals = totals};
     struct watch watch = {0};
-    run.large_percent = world_chance(run.world, 15) ? 5 : 0;
+    bool is_busy = world_chance(run.world, 10);
+    run.pause_ms = is_busy ? 60 : 600;
+    run.large_percent = !is_busy && world_chance(run.world, 15) ? 5 : 0;
     run.ledger = ledger_create(&run);
     run.faults = faults_create(&run);
     for (uint32_t id = 1; id <= sim->node_count; id++) ledger_watch_disk(run.ledger, id);
     topology_declare(&run);
 
     actors_start(&run);
-    advance_until(&run, &watch, world_random(run.world, 3000, 14000));
+    advance_until(&run, &watch, world_random(run.world, 3000, is_busy ? 6000 : 14000));
     run_note(&run, "all is healed");
     faults_heal(run.faults);
     actors_drain(&run);

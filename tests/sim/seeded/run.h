@@ -36,6 +36,7 @@ struct run {
     /* Only the wall clock can tell a majority how long it was down, and that may have jumped. */
     bool log_time_may_jump;
     bool has_damage;        /* It may lie unnoticed, so no other node may lose its data after it. */
+    uint64_t pause_ms;      /* Between two deeds of a client, at most. */
     uint32_t large_percent; /* Of ten messages, how often one is larger than a log entry. */
     struct run_totals *totals;
 };
