@@ -125,3 +125,13 @@ def test_reply_text_is_not_cut_inside_a_character(b):
     for padding in "", "x":
         with channel_error(404, "éé"):
             b.ch.basic_get(padding + "é" * 127)
+
+
+@pytest.mark.beyond_rabbitmq
+def test_dead_letter_is_there_once_a_later_method_is_answered(b):
+    queue, dlq = b.with_dlq()
+    b.put(queue, *"m" * 30)
+    for _ in range(30):
+        b.get(queue).reject(requeue=False)
+        b.stat(queue)
+        assert b.try_get(dlq, auto_ack=True)

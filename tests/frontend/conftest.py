@@ -4,7 +4,9 @@ import contextlib
 
 import pytest
 
-from harness import broker_at
+pytest.register_assert_rewrite("harness", "rawamqp")
+
+from harness import broker_at  # noqa: E402
 
 # Memory that the sanitizer keeps after a free would count as the node's own.
 SMALL_QUARANTINE = {"ASAN_OPTIONS": "quarantine_size_mb=1"}

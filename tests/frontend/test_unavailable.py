@@ -90,3 +90,19 @@ def test_stopping_node_confirms_what_it_took_and_closes_with_320(make_cluster):
         Raw(node.url).handshake().call(Queue.Declare(queue="q", passive=True), Queue.DeclareOk)
     )
     assert declared.message_count == confirmed
+
+
+def test_damaged_message_closes_its_reader_with_541(make_cluster):
+    cluster = make_cluster(1, flags=["--cache-size", "4KiB"])
+    node = cluster.nodes[0]
+    raw = Raw(node.url).handshake().confirming()
+    raw.call(Queue.Declare(queue="q"), Queue.DeclareOk)
+    for tag, body in enumerate([b"MARK" * 5000, bytes(50_000)], 1):
+        raw.write(message("q", body))
+        assert raw.confirms([tag]) == [True]
+    with min(node.data_dir.glob("*.segment")).open("r+b") as segment:
+        segment.seek(segment.read(2**20).index(b"MARK"))
+        segment.write(b"!")
+    raw.send(Basic.Get(queue="q"))
+    raw.connection_error(541, "damaged")
+    node.kill()
