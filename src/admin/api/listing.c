@@ -16,6 +16,7 @@ struct row {
     struct bytes label;
     double sort_number;
     struct bytes sort_text;
+    size_t place; /* In the walk, which settles ties. */
 };
 
 struct rows {
@@ -142,7 +143,7 @@ static void add_row(void *context, const struct item *item) {
     rows->items = memory_grow(rows->items, &rows->capacity, rows->count + 1, sizeof *rows->items);
     struct row *row = &rows->items[rows->count];
     struct bytes last_vhost = rows->count++ > 0 ? row[-1].key.vhost : BYTES("");
-    *row = (struct row){.key = copy_key(arena, item->key, last_vhost)};
+    *row = (struct row){.key = copy_key(arena, item->key, last_vhost), .place = rows->count};
     row->label =
         item->label.data == item->key.name.data ? row->key.name : arena_copy(arena, item->label);
     if (rows->sort_field != NULL) read_sort_value(rows, item, row);
@@ -324,10 +325,9 @@ static int compare_rows(const void *left, const void *right, void *is_reversed) 
     const struct row *a = *(bool *)is_reversed ? right : left;
     const struct row *b = *(bool *)is_reversed ? left : right;
     if (a->sort_number != b->sort_number) return a->sort_number < b->sort_number ? -1 : 1;
-    int order = bytes_compare(a->sort_text, b->sort_text);
-    if (order == 0) order = bytes_compare(a->key.vhost, b->key.vhost);
-    if (order == 0) order = bytes_compare(a->label, b->label);
-    return order != 0 ? order : (a->key.id > b->key.id) - (a->key.id < b->key.id);
+    int order =
+        a->sort_text.size + b->sort_text.size > 0 ? bytes_compare(a->sort_text, b->sort_text) : 0;
+    return order != 0 ? order : (a->place > b->place) - (a->place < b->place);
 }
 
 static bool cut_page(struct rows *rows, uint64_t matches, uint64_t page, uint64_t page_size) {
