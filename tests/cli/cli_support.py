@@ -91,9 +91,10 @@ class Cli:
         return process.returncode, screen.decode()
 
 
-def connect(node, user="guest", password="guest", vhost="/"):
+def connect(node, user="guest", password="guest", vhost="/", blocked_seconds=SECONDS):
     return pika.BlockingConnection(pika.ConnectionParameters(
-        "127.0.0.1", node.amqp_port, vhost, pika.PlainCredentials(user, password)))
+        "127.0.0.1", node.amqp_port, vhost, pika.PlainCredentials(user, password),
+        blocked_connection_timeout=blocked_seconds))
 
 
 def fill(node, queue, bodies):

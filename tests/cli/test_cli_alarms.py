@@ -1,5 +1,7 @@
 """Low disk or memory on one node blocks the publishers of all, and lets consumers go on."""
 
+import subprocess
+
 import pika
 import pytest
 
@@ -33,3 +35,27 @@ def test_an_alarm_blocks_publishers_until_it_ends(make_cluster, warren, alarm, f
         wait_for(lambda: publisher.process_data_events() or events[1:], "connection.unblocked")
         assert isinstance(events[1], pika.spec.Connection.Unblocked)
         assert channel.basic_get("jobs", auto_ack=True)[2] == b"held"
+
+
+def test_a_disk_that_messages_filled_unblocks_once_they_are_gone(make_cluster, warren, tmp_path):
+    small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c",
+                  'mount -t tmpfs -o size=64m none "$0" && exec "$@"', str(tmp_path)]
+    if subprocess.run([*small_disk, "true"]).returncode != 0:
+        pytest.skip("this user may not mount a small disk in a namespace")
+    node = make_cluster(1, prefix=small_disk, flags=[
+        "--data-dir", str(tmp_path / "data"), "--disk-free-min", "48MiB", "--segment-size", "1MiB",
+        "--snapshot-after", "4MiB"]).node(1)
+    publisher = connect(node, blocked_seconds=0.01)
+    channel = publisher.channel()
+    channel.queue_declare("jobs", durable=True)
+    channel.confirm_delivery()
+    with pytest.raises(pika.exceptions.ConnectionBlockedTimeout):
+        for _ in range(200):
+            channel.basic_publish("", "jobs", bytes(256 << 10))
+            publisher.sleep(0.01)
+    cli = Cli(warren, node)
+    assert "An alarm blocks publishers" in cli("status")
+    cli("queues", "purge", "jobs")
+    wait_for(lambda: not node.api("cluster")["alarm"], "the alarm to end")
+    fill(node, "jobs", [b"after"])
+    assert drain(node, "jobs") == [b"after"]

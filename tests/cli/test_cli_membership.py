@@ -94,6 +94,7 @@ def test_a_wiped_node_with_its_old_flags_rejoins_by_itself(make_cluster):
     cluster.node(2).wipe()
     cluster.node(2).start()
     wait_for(lambda: sorted(voters(cluster.node(2))) == [1, 2, 3], "its vote")
+    assert cluster.node(2).log().count("is node 2: data in") == 3, "it starts over in one process"
     cluster.node(1).kill()
     assert drain(cluster.node(2), "jobs") == [b"kept"]
 

@@ -111,6 +111,8 @@ static struct admin_options admin_options_of(const struct settings *settings) {
         .http_address = settings->http,
         .https_address = settings->https,
         .metrics_address = settings->metrics,
+        .amqps_address = settings->amqps,
+        .message_bytes_max = settings->max_message_bytes,
         .https_files = {.certificate_path = settings->tls_certificate,
                         .key_path = settings->tls_key,
                         .authority_path = settings->tls_client_ca,
