@@ -14,7 +14,8 @@ set(CMAKE_C_FLAGS_DEBUG "-O1 -g")
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE WARREN_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-format-truncation
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                    $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>
                     -fstack-protector-strong -fno-omit-frame-pointer
                     -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 if(WARREN_WERROR)
