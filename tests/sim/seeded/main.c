@@ -6,12 +6,14 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define JOBS_MAX 256
 #define FAILURES_MAX 20
-#define SEED_SECONDS_MAX 120
+#define SEED_SECONDS_MAX 20 /* Of processor time. */
+#define PROGRESS_EVERY 500
 #define NO_SEED UINT64_MAX
 
 static const char usage[] =
@@ -86,7 +88,10 @@ static void start_worker(const struct options *options, struct board *board,
         return;
     }
     while ((worker->seed = board->next_seed++) <= options->last) {
-        alarm(SEED_SECONDS_MAX);
+        uint64_t begun = worker->seed - options->first;
+        if (begun > 0 && begun % PROGRESS_EVERY == 0)
+            (void)fprintf(stderr, "%" PRIu64 " seeds so far\n", begun);
+        setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = SEED_SECONDS_MAX}, NULL);
         run_one(options, worker->seed, &worker->totals);
     }
     worker->seed = NO_SEED;
@@ -105,7 +110,7 @@ static uint64_t run_workers(const struct options *options, struct board *board) 
         if (++failures == options->failures_max) board->next_seed = options->last + 1;
         if (worker->seed == NO_SEED) continue;
         (void)fprintf(stderr, "FAILED%s: warren-sim --seed %" PRIu64 " --verbose\n",
-                      WTERMSIG(status) == SIGALRM ? " (it hung)" : "", worker->seed);
+                      WTERMSIG(status) == SIGVTALRM ? " (it hung)" : "", worker->seed);
         start_worker(options, board, worker);
     }
     return failures;
