@@ -58,4 +58,5 @@ def test_a_disk_that_messages_filled_unblocks_once_they_are_gone(make_cluster, w
     cli("queues", "purge", "jobs")
     wait_for(lambda: not node.api("cluster")["alarm"], "the alarm to end")
     fill(node, "jobs", [b"after"])
-    assert drain(node, "jobs") == [b"after"]
+    # The message that was waiting in the blocked socket may have come in too.
+    assert sorted(map(len, drain(node, "jobs"))) in ([5], [5, 256 << 10])
