@@ -166,6 +166,11 @@ struct verifier *verifier_create(struct io *io) {
 void verifier_destroy(struct verifier *verifier) {
     if (verifier->running != NULL) io_drain(verifier->io);
     ASSERT(verifier->jobs == NULL);
-    while (verifier->successes != NULL) forget(verifier, verifier->successes);
+    struct success *success = verifier->successes;
+    HASH_CLEAR(hh, verifier->successes);
+    for (struct success *next; success != NULL; success = next) {
+        next = success->hh.next;
+        free(success);
+    }
     free(verifier);
 }

@@ -65,7 +65,9 @@ def test_watching_a_node_writes_nothing_and_its_metrics_port_serves_only_metrics
     api.put("queues/%2F/q")
     api.get("overview")
     before = api.get("cluster")["last_index"]
-    assert scrape(open_port, "/metrics/per-object")['rabbitmq_queue_messages{vhost="/",queue="q"}'] == 0
+    per_object = scrape(open_port, "/metrics/per-object")
+    assert per_object['rabbitmq_queue_messages{vhost="/",queue="q"}'] == 0
+    assert api.get("queues/%2F/q?stale=true")["messages"] == 0
     assert open_port.status("GET", "version") == 404
     for check in ("alarms", "local-alarms", "virtual-hosts", "node-is-quorum-critical",
                   f"port-listener/{node.amqp_port}", "protocol-listener/amqp"):
@@ -87,8 +89,8 @@ def test_leadership_moves_a_node_leaves_and_a_minority_still_answers(make_cluste
     assert [api.status("DELETE", f"cluster/nodes/{leaver.id}") for _ in range(2)] == [204, 404]
     heir.kill()
     wait_for(lambda: api.get("cluster")["leader_id"] is None, "the leader to be missed")
-    assert [(each["node_id"], each["reachable"]) for each in api.get("cluster")["members"]] == sorted(
-        [(api.node.id, True), (heir.id, False)])
+    assert {each["node_id"]: each["reachable"] for each in api.get("cluster")["members"]} == {
+        api.node.id: True, heir.id: False}
     assert api.get("vhosts")[0]["name"] == "/"
     assert api.status("PUT", "queues/%2F/q") == 503
     assert api.status("GET", "health/checks/is-in-service") == 503

@@ -32,7 +32,8 @@ def test_an_import_gives_each_user_its_rights_and_a_working_retry_chain(fresh):
         channel.basic_nack(channel.basic_get("loans.due")[0].delivery_tag, requeue=False)
         _, properties, body = next(channel.consume("loans.due", inactivity_timeout=10))
         assert body == b"atlas"
-        assert [death["reason"] for death in properties.headers["x-death"]] == ["expired", "rejected"]
+        deaths = properties.headers["x-death"]
+        assert [death["reason"] for death in deaths] == ["expired", "rejected"]
         with pytest.raises(pika.exceptions.ChannelClosedByBroker, match="403"):
             channel.basic_publish("loans", "fine.east", b"")
 
@@ -111,7 +112,8 @@ def test_what_cannot_be_honoured_is_named_and_skipped_only_on_request(api, vhost
     assert b"pw@" not in refusal.body
     report = api.post(f"definitions/{vhost}?skip_unsupported=true&report=true", file)
     assert report["applied"] and len(report["skipped"]) == 3
-    assert report["changes"] == [{"action": "create", "kind": "queue", "vhost": vhost, "name": "jobs"}]
+    assert report["changes"] == [
+        {"action": "create", "kind": "queue", "vhost": vhost, "name": "jobs"}]
 
 
 def test_a_file_from_an_old_rabbitmq_imports_as_it_is(api, vhost):

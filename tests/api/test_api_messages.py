@@ -38,7 +38,8 @@ def dead_letters(api, vhost):
             api.publish(vhost, "amq.default", queue, queue + number)
         api.take(vhost, queue, ackmode="reject_requeue_false")
     wait_for(lambda: api.get(f"queues/{vhost}/dead")["messages"] == 4, "the dead letters")
-    return {each["payload"]: each["id"] for each in api.get(f"queues/{vhost}/dead/messages")["items"]}
+    page = api.get(f"queues/{vhost}/dead/messages")
+    return {each["payload"]: each["id"] for each in page["items"]}
 
 
 def test_chosen_dead_letters_go_back_to_where_they_died(api, vhost, dead_letters):

@@ -80,7 +80,8 @@ def test_lists_are_paged_filtered_and_sorted(api, vhost):
     assert api.get(f"queues/{vhost}?page=1&page_size=7")["page_count"] == 172
     found = api.get(f"queues/{vhost}?page=1&name=Q119")
     assert (names(found["items"]), found["filtered_count"]) == (everyone[1190:], 10)
-    assert names(api.get(f"queues/{vhost}?page=1&name=^q.*777$&use_regex=true")["items"]) == ["q0777"]
+    matched = api.get(f"queues/{vhost}?page=1&name=^q.*777$&use_regex=true")
+    assert names(matched["items"]) == ["q0777"]
     assert api.get(f"queues/{vhost}?page=1&name=^q")["page_count"] == 0
     for field in ("messages", "message_stats.publish", "message_bytes_ready"):
         deepest = api.get(f"queues/{vhost}?page=1&page_size=2&sort={field}&sort_reverse=true"
@@ -107,7 +108,7 @@ def test_a_binding_is_found_and_deleted_at_its_location(api, vhost, kind, destin
     location = f"{between}/{answer.headers['Location']}"
     binding = api.get(location)
     assert (binding["routing_key"], binding["arguments"]) == (key, arguments)
-    assert location.endswith(path(binding["properties_key"]).replace("~", "%7E")) or key == ""
+    assert api.get(f"{between}/d/{path(binding['properties_key'])}") == binding
     for listing in ("bindings", f"bindings/{vhost}", f"{between}/d",
                     f"exchanges/{vhost}/amq.topic/bindings/source"):
         assert binding in api.get(listing)
@@ -158,9 +159,17 @@ def test_a_bad_message_is_not_published(api, vhost, change, reason):
             {"arguments": {"x-max-length": 1, "x-overflow": "reject-publish"}})
     api.publish(vhost, "amq.default", "full")
     answer = api.send("POST", f"exchanges/{vhost}/amq.default/publish", {
-        "routing_key": "q", "properties": {}, "payload": "", "payload_encoding": "string", **change})
+        "routing_key": "q", "properties": {}, "payload": "", "payload_encoding": "string",
+        **change})
     assert answer.status == 400 and reason in answer.json["reason"]
     assert api.get(f"vhosts/{vhost}")["messages"] == 1
+
+
+def test_the_limit_on_a_messages_size_holds_over_http(make_cluster):
+    api = Api(make_cluster(1, flags=["--max-message-size", "64KiB"]).nodes[0])
+    assert not api.publish("%2F", "amq.fanout", "", "x" * 65536)
+    with pytest.raises(AssertionError, match="larger than the limit of 65536"):
+        api.publish("%2F", "amq.fanout", "", "x" * 65537)
 
 
 def test_a_policy_reaches_a_live_queue_and_says_where_each_setting_comes_from(api, vhost):
@@ -237,7 +246,8 @@ def test_a_rate_follows_the_traffic(api, vhost):
 def test_the_overview_and_nodes_have_what_typed_clients_need(api):
     overview = api.get("overview")
     assert (overview["product_name"], overview["rabbitmq_version"]) == ("Warren", "4.2.5")
-    assert {"protocol": "amqp", "port": api.node.amqp_port}.items() <= overview["listeners"][0].items()
+    ports = {listener["protocol"]: listener["port"] for listener in overview["listeners"]}
+    assert (ports["amqp"], ports["http"]) == (api.node.amqp_port, api.node.http_port)
     assert overview["object_totals"]["exchanges"] == len(api.get("exchanges"))
     node = api.get(f"nodes/{overview['node']}")
     assert node["running"] and node["os_pid"] == str(api.node.pid)

@@ -31,7 +31,8 @@ NEEDS = {
         POST queues/V/*/get; queues/V/*/messages; POST queues/V/*/replay; exchanges; exchanges/V;
         GET PUT DELETE exchanges/V/X; exchanges/V/X/bindings/source;
         exchanges/V/X/bindings/destination; POST exchanges/V/X/publish; POST exchanges/V/X/route;
-        exchanges/V/X/delayed; POST exchanges/V/X/delayed/cancel; POST exchanges/V/X/delayed/release;
+        exchanges/V/X/delayed; POST exchanges/V/X/delayed/cancel;
+        POST exchanges/V/X/delayed/release;
         bindings; bindings/V; GET POST bindings/V/e/X/q/*; GET POST bindings/V/e/X/e/X;
         GET DELETE bindings/V/e/X/q/*/*; GET DELETE bindings/V/e/X/e/X/*; connections;
         GET DELETE connections/username/*; GET DELETE connections/*; connections/*/channels;

@@ -129,6 +129,7 @@ def test_tls_serves_with_and_without_a_client_certificate_and_reloads(start_with
         assert [(each["user"], each["auth_mechanism"], each["ssl"])
                 for each in api.get("connections")] == [("guest", "PLAIN", True),
                                                         ("robot", "EXTERNAL", True)]
+    assert api.status("GET", "health/checks/protocol-listener/amqps") == 200
     expiry = "health/checks/certificate-expiration"
     assert [api.status("GET", f"{expiry}/{span}") for span in ("1/days", "1/weeks")] == [200, 503]
 

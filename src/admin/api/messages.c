@@ -55,7 +55,7 @@ static void refuse_during_alarm(void *context) {
 
 void on_publish(struct call *call) {
     struct request *request = call->request;
-    struct message message;
+    struct message message = {0};
     if (!require_destination(call, true) || !read_message(call, &message)) return;
     bridge_call(call->api->bridge, refuse_during_alarm, call);
     if (request->response.status != 0) return;
@@ -130,7 +130,7 @@ static bool take_messages(struct call *call, struct session *session, const stru
 }
 
 void on_get(struct call *call) {
-    struct get get;
+    struct get get = {0};
     if (!require_destination(call, false) || !read_get(call->request, &get)) return;
     struct session *session = session_open(call);
     json_t *messages = request_keep(call->request, json_array());

@@ -323,7 +323,12 @@ struct rates *rates_create(struct io *io, struct cluster *cluster) {
 void rates_destroy(struct rates *rates) {
     proposer_unwatch(cluster_proposer(rates->cluster), &rates->watcher);
     io_timer_destroy(rates->timer);
-    while (rates->samples != NULL) drop_sample(rates, rates->samples);
+    struct sample *sample = rates->samples;
+    HASH_CLEAR(hh, rates->samples);
+    for (struct sample *next; sample != NULL; sample = next) {
+        next = sample->hh.next;
+        free(sample);
+    }
     buffer_deinit(&rates->vhost);
     buffer_deinit(&rates->name);
     free(rates);

@@ -225,7 +225,9 @@ static void admit(struct api *api, struct request *request, const struct route *
     *call = (struct call){.api = api, .request = request};
     if (!find_route(call, routes) || !access_check_origin(call)) return;
     if (call->route->needs != ANYONE && !access_log_in(call)) return;
-    if (!(call->route->flags & UNSYNCED)) access_catch_up(call);
+    bool may_be_stale =
+        strcmp(request->method, "GET") == 0 && request_query_is_true(request, "stale");
+    if (!(call->route->flags & UNSYNCED) && !may_be_stale) access_catch_up(call);
     request->body_bytes_max = BODY_BYTES_MAX;
     if (call->route->flags & LARGE_BODY) {
         request->body_bytes_max = DEFINITIONS_BYTES_MAX;

@@ -267,12 +267,12 @@ Pb__Change *changes_add(struct changes *changes, Pb__Change__WhatCase kind) {
     return changes->items[changes->count++] = change;
 }
 
-void changes_put(struct changes *changes, Pb__Change__WhatCase what, json_t *object) {
-    const struct kind *kind = kind_of(what);
-    if (kind->prepare != NULL) kind->prepare(object);
-    Pb__Change *change = changes_add(changes, what);
+void changes_put(struct changes *changes, Pb__Change__WhatCase kind, json_t *object) {
+    const struct kind *rules = kind_of(kind);
+    if (rules->prepare != NULL) rules->prepare(object);
+    Pb__Change *change = changes_add(changes, kind);
     if (!read_fields(changes, change, object) ||
-        (kind->finish != NULL && !kind->finish(changes, change, object)))
+        (rules->finish != NULL && !rules->finish(changes, change, object)))
         changes->count--;
 }
 

@@ -41,7 +41,7 @@ Pb__Change *changes_add(struct changes *changes, Pb__Change__WhatCase kind);
 void changes_grant_all(struct changes *changes, struct bytes user, struct bytes vhost);
 
 /* Adds a whole definitions file. With a vhost, everything in it goes there. */
-void changes_import(struct changes *changes, struct bytes file, const struct bytes *vhost);
+void changes_import(struct changes *changes, struct bytes text, const struct bytes *vhost_name);
 
 /* Slow. A user that already holds a slow hash of the same password keeps it. */
 void changes_hash_passwords(struct changes *changes);
