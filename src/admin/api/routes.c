@@ -1,6 +1,7 @@
 #include "api/routes.h"
 
 #include "api/access.h"
+#include "api/console_files.h"
 #include "api/handlers.h"
 #include "definitions/changes.h"
 
@@ -236,7 +237,7 @@ static void admit(struct api *api, struct request *request, const struct route *
 }
 
 static void admit_to_api(void *api, struct request *request) {
-    admit(api, request, api_routes);
+    if (!respond_console_file(request)) admit(api, request, api_routes);
 }
 
 static void admit_to_metrics(void *api, struct request *request) {

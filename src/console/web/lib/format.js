@@ -1,0 +1,31 @@
+// Numbers as people read them.
+
+const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
+const brief = new Intl.NumberFormat('en', { maximumSignificantDigits: 3 });
+const short = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+
+const BYTE_UNITS = [['TiB', 2 ** 40], ['GiB', 2 ** 30], ['MiB', 2 ** 20], ['KiB', 2 ** 10], ['B', 1]];
+const TIME_UNITS = [['d', 86400000], ['h', 3600000], ['min', 60000], ['s', 1000], ['ms', 1]];
+
+export const NOTHING = '–';
+
+function scaled(value, units) {
+  if (value === null || value === undefined) return NOTHING;
+  const [unit, size] = units.find(([, each]) => value >= each) ?? units.at(-1);
+  return `${brief.format(value / size)}\u00a0${unit}`;
+}
+
+export const count = (value) => whole.format(value ?? 0);
+export const compact = (value) => short.format(value);
+export const bytes = (value) => scaled(value, BYTE_UNITS);
+export const duration = (ms) => scaled(ms, TIME_UNITS);
+export const time = (ms) => new Date(ms).toLocaleString();
+export const rate = (value) => `${value < 10 ? Number(value.toFixed(1)) : count(value)}/s`;
+export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
+export const yesOrNo = (value) => (value ? 'Yes' : 'No');
+
+/** Any value of a header or an argument. */
+export const text = (value) => (typeof value === 'string' && value ? value : JSON.stringify(value));
+
+/** The rate of one counter in the `message_stats` of a queue, exchange, channel or overview. */
+export const rateOf = (object, counter) => object.message_stats?.[`${counter}_details`]?.rate ?? 0;
