@@ -173,12 +173,14 @@ static void test_restarted_node_with_a_wrong_clock_leads_without_firing_timers(v
     assert_string_equal(sim_received(alice), "resize");
     sim_isolate(sim, behind);
     sim_publish(sim, "other", "so that only the restarted node can win");
-    kill_node(sim, dead);
-    kill_node(sim, restarted);
+    sim_advance_ms(sim, 10);
+    cut_power(sim, dead);
+    cut_power(sim, restarted); /* A killed one's sockets would still deliver. */
     world_heal(sim->world);
     machine_settings(sim->nodes[restarted].machine)->wall_offset_ms = 86400000;
     assert_true(sim_start(sim, restarted));
     EVENTUALLY(sim, sim_is_serving(sim, restarted));
+    assert_int_equal(sim_leader(sim), restarted);
     sim_advance_ms(sim, 1000);
     assert_true(alice->client->is_open); /* Her 30 minutes to acknowledge have not run out. */
 }
