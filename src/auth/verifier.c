@@ -47,6 +47,7 @@ static void make_key(const struct verifier *verifier, struct bytes hash, struct 
 }
 
 static void forget(struct verifier *verifier, struct success *success) {
+    ASSERT((success == verifier->successes) == (success->hh.prev == NULL));
     HASH_DEL(verifier->successes, success);
     free(success);
 }

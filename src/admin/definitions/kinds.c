@@ -75,12 +75,12 @@ static void check_limits(struct changes *changes, const Pb__Change *change, json
     const char *name;
     json_t *value;
     json_object_foreach(limits, name, value) {
-        if (json_is_integer(value) &&
-            (strcmp(name, "max-connections") == 0 || strcmp(name, "max-channels") == 0))
-            continue;
-        changes_say(changes->problems, change,
-                    "the limit \"%s\" must be max-connections or max-channels, with a number",
-                    name);
+        if (strcmp(name, "max-connections") != 0 && strcmp(name, "max-channels") != 0)
+            changes_say(changes->problems, change,
+                        "the limit \"%s\" is neither max-connections nor max-channels", name);
+        else if (!json_is_integer(value))
+            changes_say(changes->problems, change,
+                        "the limit \"%s\" must be a whole number, without quotes or a point", name);
     }
 }
 
