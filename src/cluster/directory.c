@@ -64,25 +64,39 @@ static bool write_founding_entry(struct cluster *cluster) {
     return directory_append_members(cluster->store, 1, founders);
 }
 
-static bool settle_identity(struct cluster *cluster, struct problem *problem) {
+/* Until a node has met a leader or a candidate it has promised nothing. Its flags then count as in
+ * a new directory, so a first start with wrong ones leaves no trace. */
+static bool is_blank(const struct cluster *cluster) {
+    const struct identity *identity = &cluster->identity;
+    return identity->term <= 1 && store_last_index(cluster->store) <= 1 &&
+           store_snapshot_head(cluster->store).index == 0 &&
+           !(identity->is_joining && identity->cluster_id != 0);
+}
+
+static bool take_identity_from_flags(struct cluster *cluster) {
     const struct cluster_options *options = &cluster->options;
     struct identity *identity = &cluster->identity;
-    bool is_written = true;
-    if (identity->raft_id == 0) {
-        if (options->joins || store_has_set_aside(cluster->store))
-            identity_join(identity, cluster->io, options->node_id);
-        else
-            identity_found(identity, cluster->io, options);
-        is_written = identity_save(identity, cluster->store);
-    }
-    if (node_id_of(identity->raft_id) != options->node_id)
-        return problem_set(problem,
-                           "%s belongs to node %u, not node %u; check --node-id and --data-dir",
-                           options->data_path, node_id_of(identity->raft_id), options->node_id);
-    if (is_written && !identity->is_joining && store_last_index(cluster->store) == 0)
-        is_written = write_founding_entry(cluster);
-    return is_written ||
-           problem_set(problem, "cannot write to %s; check its free space", options->data_path);
+    store_truncate(cluster->store, 1);
+    if (options->joins || store_has_set_aside(cluster->store))
+        identity_join(identity, cluster->io, options->node_id);
+    else
+        identity_found(identity, cluster->io, options);
+    return store_flush(cluster->store) && identity_save(identity, cluster->store) &&
+           (identity->is_joining || write_founding_entry(cluster));
+}
+
+static bool settle_identity(struct cluster *cluster, struct problem *problem) {
+    const struct cluster_options *options = &cluster->options;
+    if (is_blank(cluster) && !take_identity_from_flags(cluster))
+        return problem_set(problem, "cannot write to %s; check its free space", options->data_path);
+    uint32_t owner = node_id_of(cluster->identity.raft_id);
+    if (owner == 0)
+        return problem_set(problem, "a restore into %s was interrupted; run it again",
+                           options->data_path);
+    return owner == options->node_id ||
+           problem_set(problem,
+                       "%s belongs to node %u, not node %u; check --node-id and --data-dir",
+                       options->data_path, owner, options->node_id);
 }
 
 static bool load_state(struct cluster *cluster, enum store_fault *fault, struct problem *problem) {

@@ -32,6 +32,8 @@ void handshake_send_hello(struct cluster *cluster, struct link *link, bool carri
     hello.pins = cluster->identity.pin_list;
     hello.n_pins = cluster->identity.pin_count;
     hello.has_history = has_history(cluster);
+    hello.is_serving = proposer_is_serving(cluster->proposer);
+    hello.is_alone = peers_is_alone(cluster);
     hello.carries_snapshot = carries_snapshot;
     hello.rules_version = BROKER_RULES_VERSION;
     hello.address = (char *)peers_own_address(cluster);
@@ -61,6 +63,15 @@ bool handshake_share_pins(struct cluster *cluster, Pb__Pin *const *pins, size_t 
     return !identity_learn(&cluster->identity, pins, count) || cluster_save_identity(cluster);
 }
 
+/* A node that first ran without --peers is a cluster of one. Beside the nodes that it lists it
+ * would pass for one of them, and confirm what only its own disk has. Of several such, the first
+ * stays. */
+static bool must_yield_to(const struct cluster *cluster, const Pb__Hello *hello) {
+    const struct peer *peer = peers_find(cluster, node_id_of(hello->raft_id));
+    return peers_is_alone(cluster) && peer != NULL && peer->address_is_given && hello->is_serving &&
+           (!hello->is_alone || peer->node_id < cluster->options.node_id);
+}
+
 static bool check_cluster(struct cluster *cluster, const Pb__Hello *hello,
                           struct problem *refusal) {
     struct identity *identity = &cluster->identity;
@@ -73,6 +84,12 @@ static bool check_cluster(struct cluster *cluster, const Pb__Hello *hello,
     }
     if (hello->has_history && !has_history(cluster))
         cluster_rejoin(cluster, "this node is new and its peers already form a cluster");
+    else if (must_yield_to(cluster, hello))
+        cluster_fail(cluster,
+                     "%s holds a cluster of one, and node %u in --peers serves another cluster; to "
+                     "join that one, move %s away and start this node with --join",
+                     cluster->options.data_path, node_id_of(hello->raft_id),
+                     cluster->options.data_path);
     return problem_set(refusal,
                        "it belongs to another cluster; founders must list the same node ids in "
                        "--peers, and a node that joins must start with an empty data directory");

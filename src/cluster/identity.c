@@ -43,11 +43,14 @@ bool identity_disagrees(const struct identity *identity, Pb__Pin *const *pins, s
 
 void identity_found(struct identity *identity, struct io *io,
                     const struct cluster_options *options) {
-    *identity = (struct identity){.raft_id = options->node_id, .term = 1};
-    add_pin(identity, options->node_id, random_id(io));
+    if (identity->raft_id != options->node_id) { /* Otherwise peers may know its pin already. */
+        *identity = (struct identity){.raft_id = options->node_id, .term = 1};
+        add_pin(identity, options->node_id, random_id(io));
+    }
 
     /* Founders must agree on who they are, in any order, but may know each other by different
      * addresses. A cluster of one has nobody to agree with. */
+    identity->cluster_id = 0;
     for (size_t i = 0; i < options->peer_count; i++) {
         uint8_t id[4];
         uint_store(id, options->peers[i].node_id, sizeof id);

@@ -59,6 +59,7 @@ struct peer {
     struct outbox outbox;
     struct snapshot_sender *sender;
     uint64_t streamed_index, stream_again_ms;
+    bool streams_to_own_address; /* To the one in its hello, as `address` did not answer. */
 };
 
 struct peers {
@@ -85,6 +86,8 @@ void peer_on_dial_failed(struct peer *peer, int status);
 /* How many voters are up, as far as this node sees, leaving out one node. */
 size_t peers_reachable_voters(const struct cluster *cluster, uint32_t except_node_id);
 const char *peers_own_address(const struct cluster *cluster);
+/* It was founded as a cluster of one, and still is one. */
+bool peers_is_alone(const struct cluster *cluster);
 
 void handshake_accept(void *cluster, struct io_stream *stream);
 void handshake_dial(struct peer *peer);

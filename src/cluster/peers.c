@@ -23,10 +23,17 @@ struct peer *peers_linked(const struct cluster *cluster, uint64_t raft_id) {
     return peer != NULL && peer->link != NULL && peer->raft_id == raft_id ? peer : NULL;
 }
 
+bool peers_is_alone(const struct cluster *cluster) {
+    return cluster->raft->configuration.n == 1 && cluster->identity.pin_count == 1 &&
+           is_founder_id(cluster->identity.raft_id);
+}
+
+/* A node without fellow members seeks those that its flags name, as they may form a cluster. */
 static bool is_wanted(const struct peer *peer) {
     const struct cluster *cluster = peer->cluster;
     return cluster->identity.is_joining ||
-           (peer->address_is_given && store_last_index(cluster->store) <= 1) ||
+           (peer->address_is_given &&
+            (store_last_index(cluster->store) <= 1 || peers_is_alone(cluster))) ||
            configuration_find_node(&cluster->raft->configuration, peer->node_id) != NULL;
 }
 

@@ -19,6 +19,8 @@ struct snapshot_sender {
 void stream_stop(struct peer *peer) {
     struct snapshot_sender *sender = peer->sender;
     if (sender == NULL) return;
+    /* A node that has moved dials its peers, so their flags may still name its old address. */
+    if (!sender->is_connected) peer->streams_to_own_address = !peer->streams_to_own_address;
     link_abort(sender->link);
     store_export_close(sender->export);
     free(sender);
@@ -87,8 +89,9 @@ void stream_start(struct peer *peer) {
     sender->term = raft_current_term(cluster->raft);
     sender->moved_ms = cluster_awake_ms(cluster);
     sender->export = store_export_open(cluster->store);
+    const char *address = peer->streams_to_own_address ? peer->status.address : peer->address;
     sender->link =
-        link_dial(cluster->io, peer->address, cluster->options.peer_tls, &sender_handlers, peer);
+        link_dial(cluster->io, address, cluster->options.peer_tls, &sender_handlers, peer);
     peer->streamed_index = store_export_head(sender->export).index;
     log_info("node %u is behind the log: sending it a snapshot of up to %" PRIu64 " MiB",
              peer->node_id, store_export_size(sender->export) / MIB + 1);

@@ -1,33 +1,16 @@
 /* Nodes that fall behind, lose their data, join and leave; and clusters that start anew. */
 #include "story.h"
 
-static struct person *fill_queue(struct sim *sim, uint32_t node) {
-    struct person *alice = sim_count_up(sim, "jobs", node);
-    sim_advance_ms(sim, 1000);
-    person_stop(alice);
-    EVENTUALLY(sim, alice->confirmed == alice->published);
-    return alice;
-}
-
-/* With another node dead, nothing commits without this one, and it serves from its own disk. */
-static void expect_full_member(struct sim *sim, uint32_t node, const struct person *counter) {
-    EVENTUALLY(sim, sim_is_whole(sim) && sim_is_level(sim));
-    uint32_t leader = sim_leader(sim);
-    assert_int_equal(sim_status(sim, node).digest, sim_status(sim, leader).digest);
-    sim_crash(sim, leader != node ? leader : sim_follower(sim, 0), CRASH_KILL);
-    sim_expect_counted(sim, counter, node);
-}
-
 static void test_follower_behind_the_log_catches_up_from_a_snapshot(void **state) {
     struct sim *sim = *state;
     uint32_t leader = sim_leader(sim), away = sim_follower(sim, 0);
     uint64_t last_index = sim_status(sim, away).last_index;
     sim_crash(sim, away, CRASH_POWER_CUT);
-    struct person *alice = fill_queue(sim, leader);
+    struct person *alice = sim_fill_queue(sim, leader);
     sim_snapshot(sim, leader);
     assert_true(store_first_index(cluster_store(sim_cluster(sim, leader))) > last_index + 1);
     assert_true(sim_start(sim, away));
-    expect_full_member(sim, away, alice);
+    sim_expect_full_member(sim, away, alice);
 }
 
 static void test_one_old_message_pins_no_disk_and_outlives_compaction(void **state) {
@@ -47,11 +30,11 @@ static void test_one_old_message_pins_no_disk_and_outlives_compaction(void **sta
 static void test_wiped_node_rejoins_by_itself(void **state) {
     struct sim *sim = *state;
     uint32_t node = sim_leader(sim);
-    struct person *alice = fill_queue(sim, node);
+    struct person *alice = sim_fill_queue(sim, node);
     sim_crash(sim, node, CRASH_KILL);
     machine_wipe(sim->nodes[node].machine);
     assert_true(sim_start(sim, node));
-    expect_full_member(sim, node, alice);
+    sim_expect_full_member(sim, node, alice);
 }
 
 /* Were it to vote as its old self, the node that missed the message could lead. */
@@ -72,20 +55,12 @@ static void test_wiped_node_does_not_help_a_stale_one_to_lead(void **state) {
                         "resize");
 }
 
-static void spoil_first_number(void *machine, const char *path) {
-    size_t size = 0;
-    uint8_t *bytes = machine_file(machine, path, &size);
-    uint8_t *padding = memmem(bytes, size, "1        ", 9);
-    if (padding != NULL) padding[4] = '!';
-}
-
 static void test_damaged_body_is_never_served_and_the_node_recovers(void **state) {
     struct sim *sim = *state;
     uint32_t node = sim_follower(sim, 0);
-    struct machine *machine = sim->nodes[node].machine;
-    struct person *alice = fill_queue(sim, node);
+    struct person *alice = sim_fill_queue(sim, node);
     sim_crash(sim, node, CRASH_KILL);
-    machine_list_files(machine, spoil_first_number, machine);
+    sim_spoil(sim, node, FIRST_NUMBER);
     assert_true(sim_start(sim, node));
     EVENTUALLY(sim, sim_is_whole(sim));
 
@@ -109,7 +84,7 @@ static void test_one_node_grows_to_three_under_load(void **state) {
     EVENTUALLY(sim, sim_is_whole(sim));
     person_stop(alice);
     EVENTUALLY(sim, alice->confirmed == alice->published);
-    expect_full_member(sim, third, alice);
+    sim_expect_full_member(sim, third, alice);
 }
 
 static void test_removed_leader_hands_over_and_stops(void **state) {
@@ -170,7 +145,7 @@ static struct io *kill_all_but_the_disk_of(struct sim *sim, uint32_t node) {
 
 static void test_last_survivor_can_be_made_a_cluster_of_its_own(void **state) {
     struct sim *sim = *state;
-    struct person *alice = fill_queue(sim, 2);
+    struct person *alice = sim_fill_queue(sim, 2);
     sim_advance_ms(sim, 10); /* The majority behind the last confirm need not have included it. */
     struct problem problem;
     if (!cluster_recover(kill_all_but_the_disk_of(sim, 2), SIM_DATA_PATH, &problem))
@@ -202,7 +177,7 @@ static bool next_piece(void *context, struct bytes *piece) {
 
 static void test_backup_starts_a_new_cluster(void **state) {
     struct sim *sim = *state;
-    struct person *alice = fill_queue(sim, 1);
+    struct person *alice = sim_fill_queue(sim, 1);
     sim_snapshot(sim, 1);
     struct backup backup = {store_export_open(cluster_store(sim_cluster(sim, 1)))};
     store_export_read(backup.export, on_piece, &backup);

@@ -186,3 +186,42 @@ void sim_expect_counted(struct sim *sim, const struct person *counter, uint32_t 
     const struct person *reader = sim_count_along(sim, counter->queue, node);
     EVENTUALLY(sim, reader->delivered >= counter->confirmed);
 }
+
+struct person *sim_fill_queue(struct sim *sim, uint32_t node) {
+    struct person *alice = sim_count_up(sim, "jobs", node);
+    sim_advance_ms(sim, 1000);
+    person_stop(alice);
+    EVENTUALLY(sim, alice->confirmed == alice->published);
+    return alice;
+}
+
+void sim_expect_full_member(struct sim *sim, uint32_t node, const struct person *counter) {
+    EVENTUALLY(sim, sim_is_whole(sim) && sim_is_level(sim));
+    uint32_t leader = sim_leader(sim);
+    assert_int_equal(sim_status(sim, node).digest, sim_status(sim, leader).digest);
+    sim_crash(sim, leader != node ? leader : sim_follower(sim, 0), CRASH_KILL);
+    sim_expect_counted(sim, counter, node);
+}
+
+struct spoiling {
+    struct machine *machine;
+    struct bytes text;
+    unsigned count;
+};
+
+static void spoil_file(void *context, const char *path) {
+    struct spoiling *spoiling = context;
+    size_t size = 0;
+    uint8_t *bytes = machine_file(spoiling->machine, path, &size);
+    uint8_t *found =
+        size > 0 ? memmem(bytes, size, spoiling->text.data, spoiling->text.size) : NULL;
+    if (found == NULL) return;
+    found[spoiling->text.size / 2] = '!';
+    spoiling->count++;
+}
+
+void sim_spoil(struct sim *sim, uint32_t node, const char *text) {
+    struct spoiling spoiling = {sim->nodes[node].machine, bytes_of_text(text)};
+    machine_list_files(spoiling.machine, spoil_file, &spoiling);
+    assert_true(spoiling.count > 0);
+}

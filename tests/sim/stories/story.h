@@ -52,3 +52,11 @@ void person_stop(struct person *person);
 struct person *sim_count_along(struct sim *sim, const char *queue, uint32_t node);
 /* The node gives out all that the counter had confirmed. */
 void sim_expect_counted(struct sim *sim, const struct person *counter, uint32_t node);
+/* Counts up into "jobs" for a second, until all is confirmed. */
+struct person *sim_fill_queue(struct sim *sim, uint32_t node);
+/* With another node dead, nothing commits without this one, and it serves from its own disk. */
+void sim_expect_full_member(struct sim *sim, uint32_t node, const struct person *counter);
+
+/* In each of the node's files that holds the text, makes a '!' of its middle. */
+void sim_spoil(struct sim *sim, uint32_t node, const char *text);
+#define FIRST_NUMBER "1        "
