@@ -140,6 +140,17 @@ static void give_up_if_cut_off(struct cluster *cluster) {
         proposer_lose_lease(cluster->proposer, "this node cannot reach a majority of the cluster");
 }
 
+/* Its reports would keep the lease alive, and with it the messages that its consumers hold. */
+static void give_up_if_stuck(struct cluster *cluster) {
+    const struct peer *leader = peers_linked(cluster, cluster->leader_id);
+    uint64_t now_ms = cluster_awake_ms(cluster), index = cluster->applier.index;
+    if (leader == NULL || leader->status.applied_index <= index || index != cluster->followed_index)
+        cluster->followed_ms = now_ms;
+    cluster->followed_index = index;
+    if (proposer_is_serving(cluster->proposer) && now_ms - cluster->followed_ms >= LEASE_MS)
+        proposer_lose_lease(cluster->proposer, "this node's disk does not keep up with the leader");
+}
+
 static void on_tick(void *context) {
     struct cluster *cluster = context;
     if (cluster->has_ended) return;
@@ -147,11 +158,13 @@ static void on_tick(void *context) {
     if (cluster->raft->state == RAFT_LEADER)
         consensus_step(cluster, &(struct raft_event){.type = RAFT_TIMEOUT}, NULL);
     give_up_if_cut_off(cluster);
+    give_up_if_stuck(cluster);
+    leader_tick(cluster);
     peers_tick(cluster);
     reports_tick(cluster);
     stream_tick(cluster);
     snapshots_tick(cluster);
-    directory_tick(cluster);
+    damage_tick(cluster);
     cluster_wake(cluster);
 }
 

@@ -14,22 +14,9 @@ static void on_fault(void *context, enum store_fault fault, const char *text) {
     if (fault == STORE_UNUSABLE || cluster->raft == NULL) {
         log_error("%s", text);
         cluster_end(cluster, CLUSTER_FAILED);
-    } else if (cluster->health.damage.text[0] == '\0') {
-        problem_set(&cluster->health.damage, "%s", text);
-        log_error("%s; this node will recover from the others when they form a majority without "
-                  "it, and otherwise needs `warren restore`",
-                  text);
-        leader_hand_over(cluster, 0);
+    } else {
+        damage_note(cluster, text);
     }
-}
-
-/* Until the others can do without this node it serves what is sound, as it may hold one of only
- * two copies of an entry. */
-void directory_tick(struct cluster *cluster) {
-    if (cluster->health.damage.text[0] == '\0') return;
-    size_t others = peers_reachable_voters(cluster, cluster->options.node_id);
-    if (others > configuration_voter_count(&cluster->raft->configuration) / 2)
-        cluster_rejoin(cluster, cluster->health.damage.text);
 }
 
 static const struct store_handlers store_handlers = {on_persisted, on_fault};
@@ -129,8 +116,14 @@ static bool try_open(struct cluster *cluster, enum store_fault *fault, struct pr
         *fault = STORE_DAMAGED;
         return problem_set(problem, "%s was given up in the last run", options->data_path);
     }
-    return settle_identity(cluster, problem) && load_state(cluster, fault, problem) &&
-           consensus_start(cluster, fault, problem);
+    if (!settle_identity(cluster, problem) || !load_state(cluster, fault, problem) ||
+        !consensus_start(cluster, fault, problem))
+        return false;
+    /* Left by a crash just after a recovery, it would be kept in place of what is set aside next.
+     */
+    if (!cluster->identity.is_joining && cluster->raft->configuration.n > 1)
+        store_drop_set_aside(cluster->store);
+    return true;
 }
 
 void directory_close(struct cluster *cluster) {

@@ -4,6 +4,7 @@
 
 #define UNPERSISTED_BYTES_MAX (64 * MIB)
 #define HAND_OVER_MS 500
+#define BLOCKED_MS_MAX 1000
 
 struct waiting_entry {
     struct log_entry *entry;
@@ -43,13 +44,16 @@ static uint32_t agreed_rules_version(const struct cluster *cluster) {
     return (uint32_t)max_u64(current, known_to_all);
 }
 
+static bool waits_for_own_disk(const struct cluster *cluster) {
+    return store_unpersisted_bytes(cluster->store) >= UNPERSISTED_BYTES_MAX;
+}
+
 bool leader_is_open(const struct cluster *cluster) {
     const struct leader *leader = &cluster->leader;
     const struct raft *raft = cluster->raft;
     return leader->is_ready && !cluster->has_ended && raft->state == RAFT_LEADER &&
            raft->current_term == leader->term && leader->successor == 0 &&
-           raft->leader_state.transferee == 0 &&
-           store_unpersisted_bytes(cluster->store) < UNPERSISTED_BYTES_MAX;
+           raft->leader_state.transferee == 0 && !waits_for_own_disk(cluster);
 }
 
 uint64_t leader_submit(struct cluster *cluster, struct log_entry *entry) {
@@ -87,10 +91,10 @@ static void resume_clock(struct cluster *cluster) {
     cluster->leader.is_ready = true;
 }
 
-static uint64_t best_successor(const struct cluster *cluster) {
+static uint64_t best_successor(const struct cluster *cluster, bool must_be_sound) {
     uint64_t best = 0;
     FOR_EACH_PEER (peer, cluster) {
-        if (peer->link == NULL ||
+        if (peer->link == NULL || (must_be_sound && peer->is_damaged) ||
             !configuration_has_voter(&cluster->raft->configuration, peer->raft_id))
             continue;
         if (best == 0 ||
@@ -103,7 +107,7 @@ static uint64_t best_successor(const struct cluster *cluster) {
 void leader_hand_over(struct cluster *cluster, uint64_t successor) {
     struct leader *leader = &cluster->leader;
     if (leader->term == 0 || leader->successor != 0 || raft_transferee(cluster->raft) != 0) return;
-    leader->successor = successor != 0 ? successor : best_successor(cluster);
+    leader->successor = successor != 0 ? successor : best_successor(cluster, false);
     leader->hand_over_by_ms = cluster_awake_ms(cluster) + HAND_OVER_MS;
     if (leader->successor != 0) cluster_wake(cluster);
 }
@@ -119,6 +123,22 @@ static void go_on_handing_over(struct cluster *cluster) {
         return;
     }
     leader->successor = 0;
+}
+
+/* A hung disk would stop the whole cluster, and a damaged one cannot bring a follower up to date.
+ * Handing over holds up every client, so it is tried only with a successor that is close behind. */
+void leader_tick(struct cluster *cluster) {
+    struct leader *leader = &cluster->leader;
+    if (leader->term == 0) return;
+    uint64_t now_ms = cluster_awake_ms(cluster), persisted = store_persisted_index(cluster->store);
+    if (!waits_for_own_disk(cluster) || persisted != leader->persisted_index)
+        leader->unblocked_ms = now_ms;
+    leader->persisted_index = persisted;
+    if (now_ms - leader->unblocked_ms < BLOCKED_MS_MAX && !damage_is_known(cluster)) return;
+    uint64_t successor = best_successor(cluster, true);
+    if (successor != 0 &&
+        consensus_match_index(cluster, successor) >= raft_commit_index(cluster->raft))
+        leader_hand_over(cluster, successor);
 }
 
 void leader_resign(struct cluster *cluster) {
@@ -140,9 +160,9 @@ void leader_follow_role(struct cluster *cluster) {
 
 void leader_run(struct cluster *cluster) {
     struct leader *leader = &cluster->leader;
+    if (leader->successor != 0) go_on_handing_over(cluster);
     if (leader->term == 0 || cluster->applier.index < leader->barrier_index) return;
     if (!leader->is_ready) resume_clock(cluster);
-    if (leader->successor != 0) go_on_handing_over(cluster);
     while (leader->waiting != NULL && leader_is_open(cluster))
         leader_submit(cluster, take_waiting(leader));
     chores_run(cluster);

@@ -63,11 +63,13 @@ static bool carry_out_removal(struct cluster *cluster) {
     return true;
 }
 
-/* Raft does not tell a node that it was removed. */
-static void dismiss(struct cluster *cluster, struct peer *peer) {
+/* Raft does not tell a node that it was removed, or that it has lost entries. */
+void membership_dismiss(struct peer *peer, bool has_forgotten) {
+    struct cluster *cluster = peer->cluster;
     if (!log_is_due(&peer->next_dismissal_ms, cluster_awake_ms(cluster), TICK_MS)) return;
     Pb__Dismissal dismissal = PB__DISMISSAL__INIT;
-    dismissal.term = cluster->leader.term;
+    dismissal.term = raft_current_term(cluster->raft);
+    dismissal.has_forgotten = has_forgotten;
     link_send(peer->link, PEER_MESSAGE(DISMISSAL, dismissal, &dismissal), NO_TAIL);
 }
 
@@ -79,7 +81,7 @@ void membership_run(struct cluster *cluster) {
         if (peer->link == NULL || !peer->has_reported) continue;
         if (peer->is_joining && admit(cluster, peer)) return;
         if (!peer->is_joining && !configuration_find(&raft->configuration, peer->raft_id))
-            dismiss(cluster, peer);
+            membership_dismiss(peer, false);
     }
 }
 

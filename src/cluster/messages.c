@@ -112,7 +112,15 @@ static void on_commit_notice(struct peer *peer, const Pb__CommitNotice *from) {
     consensus_step_unanswered(peer->cluster, &event);
 }
 
+/* A link keeps its order, so no rejection is older than an acknowledgement that came before it.
+ * libraft never lowers a match index, and would leave such a follower behind for the whole term. */
+static bool has_forgotten(const struct peer *peer, const Pb__AppendResult *from) {
+    return from->rejected != 0 && from->term == raft_current_term(peer->cluster->raft) &&
+           from->last_index < consensus_match_index(peer->cluster, peer->raft_id);
+}
+
 static void on_append_result(struct peer *peer, const Pb__AppendResult *from) {
+    if (has_forgotten(peer, from)) membership_dismiss(peer, true);
     if (from->rejected != 0) replication_reset(peer);
     step(peer,
          (struct raft_message){.type = RAFT_APPEND_ENTRIES_RESULT,
@@ -166,11 +174,16 @@ static void on_forward(struct cluster *cluster, const Pb__Forward *forward,
 
 /* A leader that has been deposed may not know of a later member, whose term is then higher. */
 static void on_dismissal(struct cluster *cluster, const Pb__Dismissal *dismissal) {
-    if (dismissal->term < raft_current_term(cluster->raft) || cluster->identity.is_joining) return;
-    cluster_fail(cluster,
-                 "this node was removed from the cluster; to add it again, delete %s and "
-                 "start it with --join",
-                 cluster->options.data_path);
+    if (dismissal->term < raft_current_term(cluster->raft)) return;
+    if (dismissal->has_forgotten)
+        damage_note(cluster,
+                    "the log lacks entries that this node had synced, so its disk has lost "
+                    "writes or its data directory is an older copy");
+    else if (!cluster->identity.is_joining)
+        cluster_fail(cluster,
+                     "this node was removed from the cluster; to add it again, delete %s and "
+                     "start it with --join",
+                     cluster->options.data_path);
 }
 
 void messages_receive(struct peer *peer, const Pb__PeerMessage *message, struct log_entry *tail) {

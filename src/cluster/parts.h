@@ -50,7 +50,7 @@ struct peer {
     bool link_is_preferred; /* The node with the higher id dialled it. */
     uint64_t linked_ms, heard_ms;
     struct member_status status;
-    bool has_reported, is_joining;
+    bool has_reported, is_joining, is_damaged;
 
     bool is_gone; /* Nothing listens at its address, so its process has ended. */
     uint64_t dial_at_ms, failed_dials, next_complaint_ms, next_dismissal_ms;
@@ -158,6 +158,7 @@ struct leader {
     bool is_ready; /* Its barrier is applied, so its broker is up to date. */
     struct waiting_entry *waiting;
     uint64_t stamped_ms;
+    uint64_t persisted_index, unblocked_ms; /* When its disk last moved, or held nothing up. */
 
     uint64_t timer_due_ms;
     uint64_t parked_id, careful_until_id, replace_indexes[2];
@@ -170,6 +171,7 @@ struct leader {
 
 void leader_follow_role(struct cluster *cluster); /* Takes or leaves office as Raft says. */
 void leader_run(struct cluster *cluster);
+void leader_tick(struct cluster *cluster);
 void leader_resign(struct cluster *cluster);
 void leader_accept(struct cluster *cluster, struct log_entry *entry);     /* Takes a reference. */
 uint64_t leader_submit(struct cluster *cluster, struct log_entry *entry); /* Releases it. */
@@ -180,6 +182,7 @@ void chores_run(struct cluster *cluster);
 void chores_stop(struct cluster *cluster);
 
 void membership_run(struct cluster *cluster);
+void membership_dismiss(struct peer *peer, bool has_forgotten);
 void membership_on_request(struct cluster *cluster, const Pb__MemberRequest *request);
 
 /* ---- snapshots.c and snapshot_stream.c ---- */
@@ -210,13 +213,23 @@ struct health {
     struct io_resources resources;
     uint32_t alarms;
     uint64_t sampled_ms, sampled_index, started_ms, next_divergence_ms;
-    struct problem damage; /* Empty unless the store has found some. */
     unsigned idle_samples;
 };
 
 void reports_tick(struct cluster *cluster);
 void reports_send(struct peer *peer);
 void reports_receive(struct peer *peer, const Pb__NodeReport *report);
+
+/* ---- damage.c ---- */
+
+struct damage {
+    struct problem cause; /* Empty unless some was found. */
+    uint64_t found_ms, applied_index;
+};
+
+void damage_note(struct cluster *cluster, const char *cause);
+bool damage_is_known(const struct cluster *cluster);
+void damage_tick(struct cluster *cluster);
 
 /* ---- directory.c and cluster.c: the whole ---- */
 
@@ -238,10 +251,12 @@ struct cluster {
     struct leader leader;
     struct snapshots snapshots;
     struct health health;
+    struct damage damage;
 
     uint64_t leader_id; /* A Raft id, or 0 while there is none. */
     uint64_t last_leader_id, leader_term;
     uint64_t led_ms, elections;
+    uint64_t followed_index, followed_ms; /* When it last applied an entry, or had none to. */
     struct histogram commit_us;
     int64_t log_time_offset_ms; /* Log time less this machine's monotonic time. */
     bool knows_log_time;
@@ -255,7 +270,6 @@ struct cluster {
 };
 
 bool directory_open(struct cluster *cluster, struct problem *problem);
-void directory_tick(struct cluster *cluster);
 void directory_close(struct cluster *cluster);
 /* Makes a CHANGE durable at the end of a log that Raft is not running on, and closes `members`. */
 bool directory_append_members(struct store *store, uint64_t term,

@@ -65,6 +65,7 @@ static Pb__NodeReport own_report(const struct cluster *cluster) {
     report.lease_nonce = proposer_nonce(cluster->proposer);
     report.is_serving = proposer_is_serving(cluster->proposer);
     report.is_joining = cluster->identity.is_joining;
+    report.is_damaged = damage_is_known(cluster);
     report.log_time_ms = cluster->knows_log_time ? cluster_time_ms(cluster) : 0;
     report.pins = (Pb__Pin **)cluster->identity.pin_list;
     report.n_pins = cluster->identity.pin_count;
@@ -144,6 +145,7 @@ void reports_receive(struct peer *peer, const Pb__NodeReport *report) {
     note_report(&peer->status, report);
     peer->has_reported = true;
     peer->is_joining = report->is_joining;
+    peer->is_damaged = report->is_damaged;
     renew_lease(peer, report->lease_nonce);
     compare_digests(peer, report);
     /* After a start any peer's word beats our wall clock, as we may lead before we hear a leader.
