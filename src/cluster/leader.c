@@ -143,7 +143,8 @@ void leader_tick(struct cluster *cluster) {
 
 void leader_resign(struct cluster *cluster) {
     while (cluster->leader.waiting != NULL) log_entry_release(take_waiting(&cluster->leader));
-    chores_stop(cluster);
+    io_timer_stop(cluster->chore_timer);
+    parked_stop(cluster);
     FOR_EACH_PEER (peer, cluster) {
         stream_stop(peer);
         peer->streamed_index = 0;
@@ -166,5 +167,6 @@ void leader_run(struct cluster *cluster) {
     while (leader->waiting != NULL && leader_is_open(cluster))
         leader_submit(cluster, take_waiting(leader));
     chores_run(cluster);
+    parked_run(cluster);
     membership_run(cluster);
 }

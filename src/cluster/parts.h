@@ -150,7 +150,14 @@ bool proposer_retire(struct proposer *proposer); /* Call until true: its lease h
 void proposer_set_alarm(struct proposer *proposer, const char *reason);
 uint64_t proposer_nonce(const struct proposer *proposer);
 
-/* ---- leader.c, chores.c and membership.c: what only the leader does ---- */
+/* ---- leader.c, chores.c, parked.c and membership.c: what only the leader does ---- */
+
+struct parked {
+    struct parked_run *runs;
+    size_t run_count;
+    uint64_t listed_id, careful_until_id;
+    uint64_t indexes[4], submitted; /* Of the latest Replace entries: no more may be unapplied. */
+};
 
 struct leader {
     uint64_t term; /* 0 while this node does not lead. */
@@ -161,8 +168,7 @@ struct leader {
     uint64_t persisted_index, unblocked_ms; /* When its disk last moved, or held nothing up. */
 
     uint64_t timer_due_ms;
-    uint64_t parked_id, careful_until_id, replace_indexes[2];
-    struct parked_fetch *parked_fetch;
+    struct parked parked;
     uint64_t lease_ended_index;
 
     uint32_t removing_node_id;
@@ -179,7 +185,8 @@ bool leader_is_open(const struct cluster *cluster); /* May leader_submit be call
 void leader_hand_over(struct cluster *cluster, uint64_t successor); /* 0 for the best placed. */
 
 void chores_run(struct cluster *cluster);
-void chores_stop(struct cluster *cluster);
+void parked_run(struct cluster *cluster);
+void parked_stop(struct cluster *cluster);
 
 void membership_run(struct cluster *cluster);
 void membership_dismiss(struct peer *peer, bool has_forgotten);

@@ -6,7 +6,7 @@
 #define SAMPLE_MS 2000
 #define IDLE_MS 2000
 /* The log may grow to this many times the snapshot. More would slow a start; less, the commits. */
-#define LOG_PER_SNAPSHOT 3
+#define LOG_PER_SNAPSHOT 16
 #define RETRY_AFTER_MS 4000
 #define RETRIES_MAX 8
 
