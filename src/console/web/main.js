@@ -1,7 +1,7 @@
 // Logs in, and shows the page that the address names.
 //
 // A page is a function of the names in its address and of a signal that aborts when it is left. It
-// gives {content, refresh}. The content is built once, and `refresh` fills in the parts that change.
+// gives {content, refresh}. The content is built once, and `refresh` fills in what changes.
 
 import { currentAddress, link } from './lib/address.js';
 import { destroyCharts } from './lib/chart.js';
@@ -18,13 +18,20 @@ import { SECTIONS } from './sections.js';
 const REFRESH_MS = 1000;
 
 function missingPage() {
-  const advice = ['There is no such page, or your user may not see it. Go to the ', link('', 'overview'), '.'];
+  const advice = [
+    'There is no such page, or your user may not see it. Go to the ',
+    link('', 'overview'),
+    '.',
+  ];
   return { content: [pageHeader('Not found'), h('div.card', empty(advice))] };
 }
 
 function createPage(section, segments, signal) {
   try {
-    return (section?.pages[segments.length] ?? missingPage)(segments.map(decodeURIComponent), signal);
+    return (section?.pages[segments.length] ?? missingPage)(
+      segments.map(decodeURIComponent),
+      signal,
+    );
   } catch (error) {
     if (error instanceof URIError) return missingPage();
     throw error;
@@ -34,7 +41,10 @@ function createPage(section, segments, signal) {
 function showPage(shell, sections, signal) {
   const [first, ...segments] = currentAddress().segments;
   const section = sections.find(({ address }) => address === first);
-  const { content: [header, ...rest], refresh } = createPage(section, segments, signal);
+  const {
+    content: [header, ...rest],
+    refresh,
+  } = createPage(section, segments, signal);
   const [problem, body] = [h('div.problem'), h('div.stack', rest)];
   closeDialogs();
   destroyCharts();
@@ -45,11 +55,18 @@ function showPage(shell, sections, signal) {
   heading.focus({ preventScroll: true });
   scrollTo(0, 0);
   if (!refresh) return;
-  poll(async () => {
-    const error = await refresh().then(() => null, (failure) => failure);
-    show(problem, error && cluster.isAnswering && errorNotice(error));
-    body.hidden = error?.status === 404 && segments.length > 0;
-  }, REFRESH_MS, signal);
+  poll(
+    async () => {
+      const error = await refresh().then(
+        () => null,
+        (failure) => failure,
+      );
+      show(problem, error && cluster.isAnswering && errorNotice(error));
+      body.hidden = error?.status === 404 && segments.length > 0;
+    },
+    REFRESH_MS,
+    signal,
+  );
 }
 
 async function start() {

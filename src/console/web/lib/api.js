@@ -20,9 +20,11 @@ export function path(literals, ...names) {
 
 /** Keeps the digits of a 64-bit number, such as an id in a header, which a double would round. */
 export function parseExactly(text) {
-  return JSON.parse(text, (key, value, context) => (
+  return JSON.parse(text, (key, value, context) =>
     Number.isInteger(value) && !Number.isSafeInteger(value) && context
-      ? JSON.rawJSON(context.source) : value));
+      ? JSON.rawJSON(context.source)
+      : value,
+  );
 }
 
 function explain(status, { error, reason = `The node answered with status ${status}` }) {
@@ -48,8 +50,12 @@ export async function request(method, address, { query, body, headers, timeoutMs
   const isRead = method === 'GET';
   const search = Object.entries(query ?? {}).map(([name, value]) => path`${name}=${value}`);
   const unanswered = () => {
-    throw new ApiError(0, isRead ? 'This node is not answering.'
-      : 'This node did not answer. Check whether the change was made before you try again.');
+    throw new ApiError(
+      0,
+      isRead
+        ? 'This node is not answering.'
+        : 'This node did not answer. Check whether the change was made before you try again.',
+    );
   };
   const response = await fetch(`api/${address}?${search.join('&')}`, {
     method,
@@ -73,8 +79,8 @@ async function requestJson(method, address, options) {
 
 export const api = {
   // Any other read goes through the log, and polling would keep an idle cluster's disks busy.
-  get: (address, query, options) => (
-    requestJson('GET', address, { query: { ...query, stale: true }, ...options })),
+  get: (address, query, options) =>
+    requestJson('GET', address, { query: { ...query, stale: true }, ...options }),
   put: (address, body) => requestJson('PUT', address, { body }),
   post: (address, body, query) => requestJson('POST', address, { body, query }),
   delete: (address, headers) => requestJson('DELETE', address, { headers }),

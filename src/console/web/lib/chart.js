@@ -7,7 +7,7 @@ const SPANS_S = [60, 120, 300];
 const GAP_S = 5;
 
 const colorOf = (element) => getComputedStyle(element).color;
-const ago = (seconds) => (seconds > -0.5 ? 'now' : `${Math.round(-seconds)} s ago`);
+const ago = (seconds) => (seconds > -0.5 ? 'now' : `${format.duration(-1000 * seconds)} ago`);
 
 function configuration(names, { formatValue, formatTick = format.compact, precision = 0 }) {
   const label = ({ dataset, parsed }) => ` ${dataset.label}: ${formatValue(parsed.y)}`;
@@ -19,7 +19,10 @@ function configuration(names, { formatValue, formatTick = format.compact, precis
       animation: false,
       maintainAspectRatio: false,
       interaction: { mode: 'index', intersect: false },
-      elements: { point: { radius: 0 }, line: { borderWidth: 2, cubicInterpolationMode: 'monotone' } },
+      elements: {
+        point: { radius: 0 },
+        line: { borderWidth: 2, cubicInterpolationMode: 'monotone' },
+      },
       plugins: {
         legend: { display: false },
         tooltip: { callbacks: { label, title: ([{ parsed }]) => ago(parsed.x) } },
@@ -35,7 +38,12 @@ function configuration(names, { formatValue, formatTick = format.compact, precis
           min: 0,
           suggestedMax: 1,
           grid,
-          ticks: { callback: (value) => formatTick(value), maxTicksLimit: 5, padding: 6, precision },
+          ticks: {
+            callback: (value) => formatTick(value),
+            maxTicksLimit: 5,
+            padding: 6,
+            precision,
+          },
         },
       },
     },
@@ -46,13 +54,17 @@ function configuration(names, { formatValue, formatTick = format.compact, precis
 export function liveChart(title, names, options, samples = []) {
   const readings = names.map(() => h('strong', format.NOTHING));
   const swatches = names.map((name, i) => h(`span.swatch.series-${i + 1}`));
-  const legend = h('ul.legend', names.map((name, i) => h('li', swatches[i], name, readings[i])));
+  const legend = h(
+    'ul.legend',
+    names.map((name, i) => h('li', swatches[i], name, readings[i])),
+  );
   const canvas = h('canvas', { role: 'img', 'aria-label': `${title} over the last minutes` });
   const element = h('section.card.chart', h('h2', title), legend, h('div.plot', canvas));
   let chart;
 
   // The colours come from the style sheet each time, as the theme may have changed.
   function draw(now) {
+    Chart.defaults.font.family = getComputedStyle(element).fontFamily;
     chart ??= new Chart(canvas, configuration(names, options));
     chart.data.datasets.forEach((dataset, i) => {
       dataset.data = samples.map(({ at, values }) => ({ x: at - now, y: values[i] }));
@@ -71,8 +83,9 @@ export function liveChart(title, names, options, samples = []) {
     const now = performance.now() / 1000;
     samples.push({ at: now, values });
     while (now - samples[0].at > SPANS_S.at(-1)) samples.shift();
-    values.forEach((value, i) => (
-      show(readings[i], value === null ? format.NOTHING : options.formatValue(value))));
+    values.forEach((value, i) =>
+      show(readings[i], value === null ? format.NOTHING : options.formatValue(value)),
+    );
     draw(now);
   }
 

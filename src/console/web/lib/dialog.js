@@ -14,7 +14,9 @@ export function openForm({ title, text, fields = [], action, tone, submit }) {
     dialog.close();
     refreshNow();
   }
-  dialog.append(h('div', h('h2', title), text && h('p', text), form({ fields, buttons, submit: finish })));
+  dialog.append(
+    h('div', h('h2', title), text && h('p', text), form({ fields, buttons, submit: finish })),
+  );
   document.body.append(dialog);
   dialog.showModal();
 }

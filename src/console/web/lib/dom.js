@@ -4,7 +4,8 @@ const HANDLERS = ['onclick', 'onchange'];
 
 /** Children may be nodes, strings, numbers and arrays of them. Null and false are left out. */
 function nodesOf(children) {
-  return children.flat(Infinity)
+  return children
+    .flat(Infinity)
     .filter((child) => child !== null && child !== undefined && child !== false)
     .map((child) => (child instanceof Node ? child : document.createTextNode(child)));
 }

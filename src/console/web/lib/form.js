@@ -6,7 +6,11 @@ import { h, show } from './dom.js';
 import { errorNotice } from './widgets.js';
 
 function field(name, label, control, hint, read = () => control.value) {
-  return { name, read, element: h('label.field', h('span', label), control, hint && h('small', hint)) };
+  return {
+    name,
+    read,
+    element: h('label.field', h('span', label), control, hint && h('small', hint)),
+  };
 }
 
 const VERBATIM = { autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false' };
@@ -22,7 +26,12 @@ export function numberField(name, label, { hint, ...attributes } = {}) {
 }
 
 export function areaField(name, label, { hint, value, ...attributes } = {}) {
-  return field(name, label, h('textarea', { name, rows: 3, ...VERBATIM, ...attributes }, value), hint);
+  return field(
+    name,
+    label,
+    h('textarea', { name, rows: 3, ...VERBATIM, ...attributes }, value),
+    hint,
+  );
 }
 
 export function jsonField(name, label, { value = {}, ...options } = {}) {
@@ -34,7 +43,9 @@ export function jsonField(name, label, { value = {}, ...options } = {}) {
       if (object?.constructor !== Object) throw new Error('it does not start with {');
       return object;
     } catch (error) {
-      throw new Error(`${label} must be a JSON object, such as ${options.placeholder}: ${error.message}.`);
+      throw new Error(
+        `${label} must be a JSON object, such as ${options.placeholder}: ${error.message}.`,
+      );
     }
   }
   return { ...area, read };
@@ -51,7 +62,12 @@ export function checkField(name, label, checked = false) {
 }
 
 export function fileField(name, label) {
-  const input = h('input', { name, type: 'file', accept: '.json,application/json', required: true });
+  const input = h('input', {
+    name,
+    type: 'file',
+    accept: '.json,application/json',
+    required: true,
+  });
   return field(name, label, input, null, () => input.files[0]);
 }
 
@@ -64,7 +80,12 @@ export async function vhostField(value = currentAddress().query.vhost ?? '/') {
 export function form({ fields, buttons, submit }) {
   const present = fields.filter(Boolean);
   const problem = h('div.problem');
-  const element = h('form', present.map((each) => each.element), problem, h('div.actions', buttons));
+  const element = h(
+    'form',
+    present.map((each) => each.element),
+    problem,
+    h('div.actions', buttons),
+  );
   element.onsubmit = async (event) => {
     event.preventDefault();
     if (element.hasAttribute('aria-busy')) return;

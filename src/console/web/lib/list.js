@@ -13,18 +13,23 @@ const PART_PAGE_SIZE = 10;
 
 export function pager(summary, onPrevious, onNext) {
   // Not `disabled`, which would throw the focus away on reaching the last page.
-  const step = (text, onclick) => (
-    button(text, onclick || null, { tone: 'small', 'aria-disabled': String(!onclick) }));
-  return h('footer.pager', h('span', summary),
-    (onPrevious || onNext) && h('div.actions', step('Previous', onPrevious), step('Next', onNext)));
+  const step = (text, onclick) =>
+    button(text, onclick || null, { tone: 'small', 'aria-disabled': String(!onclick) });
+  return h(
+    'footer.pager',
+    h('span', summary),
+    (onPrevious || onNext) && h('div.actions', step('Previous', onPrevious), step('Next', onNext)),
+  );
 }
 
 function pagerOf({ page, page_size: size, page_count: pages, ...answer }, change) {
   const first = (page - 1) * size + 1;
   const range = `${format.count(first)}–${format.count(first + answer.items.length - 1)}`;
-  return pager(`${range} of ${format.count(answer.filtered_count)}`,
+  return pager(
+    `${range} of ${format.count(answer.filtered_count)}`,
     page > 1 && (() => change({ page: page - 1 })),
-    page < pages && (() => change({ page: page + 1 })));
+    page < pages && (() => change({ page: page + 1 })),
+  );
 }
 
 async function fetchPage(address, state, size) {
@@ -41,8 +46,8 @@ async function fetchPage(address, state, size) {
 }
 
 function orderOf(state, change) {
-  const choose = (sort, kind = '') => (
-    change({ sort, reverse: sort === state.sort ? !state.reverse : kind.includes('number') }));
+  const choose = (sort, kind = '') =>
+    change({ sort, reverse: sort === state.sort ? !state.reverse : kind.includes('number') });
   return { sort: state.sort, isReversed: Boolean(state.reverse), choose };
 }
 
@@ -56,23 +61,32 @@ function createList({ address, columns, advice, identify }, state, { size, onCha
   async function refresh() {
     const answer = await fetchPage(address(state.vhost), state, size);
     const hasPager = answer.items.length > 0 && (size === PAGE_SIZE || answer.page_count > 1);
-    show(element, table(columns, answer.items, {
-      advice: state.search ? `No name contains “${state.search}”. Try a shorter search.` : advice,
-      identify: identify ?? ((item) => [item.vhost, item.name]),
-      order: orderOf(state, change),
-    }), hasPager && pagerOf(answer, change));
+    show(
+      element,
+      table(columns, answer.items, {
+        advice: state.search ? `No name contains “${state.search}”. Try a shorter search.` : advice,
+        identify: identify ?? ((item) => [item.vhost, item.name]),
+        order: orderOf(state, change),
+      }),
+      hasPager && pagerOf(answer, change),
+    );
   }
   return { element, refresh, change };
 }
 
 function vhostFilter(chosen, change) {
   const option = (name) => h('option', { value: name, selected: name === chosen }, name);
-  const select = h('select', { 'aria-label': 'Virtual host' },
-    h('option', { value: '' }, 'All virtual hosts'));
+  const select = h(
+    'select',
+    { 'aria-label': 'Virtual host' },
+    h('option', { value: '' }, 'All virtual hosts'),
+  );
   select.onchange = () => change({ vhost: select.value });
   // If this fails, so does the list, which says why.
-  api.get('vhosts', { columns: 'name' })
-    .then((vhosts) => select.append(...vhosts.map(({ name }) => option(name))), () => {});
+  api.get('vhosts', { columns: 'name' }).then(
+    (vhosts) => select.append(...vhosts.map(({ name }) => option(name))),
+    () => {},
+  );
   return select;
 }
 

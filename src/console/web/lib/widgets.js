@@ -21,28 +21,42 @@ export function notice(tone, ...content) {
   return h('div.notice', { class: tone, role: tone === 'danger' && 'alert' }, content);
 }
 
-export const bullets = (lines) => h('ul', lines.map((line) => h('li', line)));
+export const bullets = (lines) =>
+  h(
+    'ul',
+    lines.map((line) => h('li', line)),
+  );
 
 export function errorNotice({ message, problems = [] }) {
   return problems.length > 1
-    ? notice('danger', `Nothing was changed. Mend these ${problems.length} problems:`, bullets(problems))
+    ? notice(
+        'danger',
+        `Nothing was changed. Mend these ${problems.length} problems:`,
+        bullets(problems),
+      )
     : notice('danger', message);
 }
 
 /** `above` is the way back to the list, on the page of one object. */
 export function pageHeader(title, { above, actions = [] } = {}) {
-  return h('header.page-header',
+  return h(
+    'header.page-header',
     h('div', above && h('p.above', above), h('h1', { tabindex: -1 }, title)),
-    h('div.actions', actions));
+    h('div.actions', actions),
+  );
 }
 
 export function card(title, content, actions = []) {
-  return h('section.card', { 'aria-label': title },
-    h('header', h('h2', title), h('div.actions', actions)), content);
+  return h(
+    'section.card',
+    { 'aria-label': title },
+    h('header', h('h2', title), h('div.actions', actions)),
+    content,
+  );
 }
 
-const terms = (pairs) => pairs.filter(Boolean)
-  .map(([name, value]) => h('div', h('dt', name), h('dd', value)));
+const terms = (pairs) =>
+  pairs.filter(Boolean).map(([name, value]) => h('div', h('dt', name), h('dd', value)));
 
 /** Both take [name, value] pairs, and skip a false one. */
 export const figures = (...pairs) => h('dl.figures', terms(pairs));
@@ -50,8 +64,9 @@ export const facts = (...pairs) => h('dl.facts', terms(pairs));
 
 /** A table of arguments or headers, on one line. */
 export function chips(table) {
-  return badges(Object.entries(table).map(([name, value]) => (
-    h('code.chip', `${name}: ${format.text(value)}`))));
+  return badges(
+    Object.entries(table).map(([name, value]) => h('code.chip', `${name}: ${format.text(value)}`)),
+  );
 }
 
 export function toast(text) {

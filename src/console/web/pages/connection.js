@@ -9,16 +9,25 @@ import { button, card, chips, facts, pageHeader } from '../lib/widgets.js';
 import { channelColumns } from '../parts/channels.js';
 
 function detailsOf(connection) {
-  return facts(['User', connection.user], ['Virtual host', connection.vhost], ['Node', connection.node],
-    ['Since', format.time(connection.connected_at)], ['Login', connection.auth_mechanism],
+  return facts(
+    ['User', connection.user],
+    ['Virtual host', connection.vhost],
+    ['Node', connection.node],
+    ['Since', format.time(connection.connected_at)],
+    ['Login', connection.auth_mechanism],
     ['TLS', format.yesOrNo(connection.ssl)],
     ['Heartbeat', connection.timeout > 0 ? `${connection.timeout} s` : 'Off'],
-    ['Largest frame', format.bytes(connection.frame_max)]);
+    ['Largest frame', format.bytes(connection.frame_max)],
+  );
 }
 
 function clientOf({ client_properties: properties }) {
-  return facts(...Object.entries(properties).map(([name, value]) => (
-    [name, value?.constructor === Object ? chips(value) : format.text(value)])));
+  return facts(
+    ...Object.entries(properties).map(([name, value]) => [
+      name,
+      value?.constructor === Object ? chips(value) : format.text(value),
+    ]),
+  );
 }
 
 function askClose(address) {
@@ -50,10 +59,11 @@ export function connectionPage([name]) {
     await channels.refresh();
   }
 
-  const actions = button('Close', () => askClose(address), { tone: 'danger' });
+  const actions = button('Close connection', () => askClose(address), { tone: 'danger' });
   const content = [
     pageHeader(name, { above: link('connections', 'Connections'), actions }),
-    card('Channels', channels.element), h('div.halves', card('Details', details), card('Client', client)),
+    card('Channels', channels.element),
+    h('div.halves', card('Details', details), card('Client', client)),
   ];
   return { content, refresh };
 }

@@ -2,20 +2,28 @@ import { connectionLink } from '../lib/address.js';
 import { path } from '../lib/api.js';
 import * as format from '../lib/format.js';
 import { mainList } from '../lib/list.js';
-import { countColumn, textColumn, vhostColumn } from '../lib/table.js';
+import { countColumn, nameColumn, textColumn, vhostColumn } from '../lib/table.js';
 import { badge, badges, pageHeader } from '../lib/widgets.js';
 
 function nameOf({ name, user_provided_name: label, ssl }) {
-  return [connectionLink(name), badges(label ? badge(format.text(label), 'accent') : null, ssl && badge('TLS', 'good'))];
+  return [
+    connectionLink(name),
+    badges(label ? badge(format.text(label), 'accent') : null, ssl && badge('TLS', 'good')),
+  ];
 }
 
 const COLUMNS = [
-  { title: 'Connection', sort: 'name', kind: 'name', cell: nameOf },
+  nameColumn(nameOf),
   textColumn('User', 'user'),
   vhostColumn,
   textColumn('Node', 'node', 'minor'),
   countColumn('Channels', 'channels', 'minor'),
-  { title: 'Since', sort: 'connected_at', kind: 'number minor', cell: (each) => format.time(each.connected_at) },
+  {
+    title: 'Since',
+    sort: 'connected_at',
+    kind: 'number minor',
+    cell: (each) => format.time(each.connected_at),
+  },
 ];
 
 export function connectionsPage() {
@@ -23,7 +31,8 @@ export function connectionsPage() {
     noun: 'connections',
     address: (vhost) => (vhost ? path`vhosts/${vhost}/connections` : 'connections'),
     columns: COLUMNS,
-    advice: 'No client is connected. Point one at any node’s AMQP address, which the overview shows.',
+    advice:
+      'No client is connected. Point one at any node’s AMQP address, which the overview shows.',
   });
   return { content: [pageHeader('Connections'), element], refresh };
 }

@@ -4,7 +4,7 @@ import { openForm } from '../lib/dialog.js';
 import { checkField, jsonField, selectField, textField, vhostField } from '../lib/form.js';
 import * as format from '../lib/format.js';
 import { mainList } from '../lib/list.js';
-import { countColumn, rateColumn, textColumn, vhostColumn } from '../lib/table.js';
+import { countColumn, nameColumn, rateColumn, textColumn, vhostColumn } from '../lib/table.js';
 import { badge, button, pageHeader } from '../lib/widgets.js';
 import { featureBadges } from '../parts/settings.js';
 
@@ -12,12 +12,15 @@ const TYPES = ['direct', 'topic', 'fanout', 'headers', 'x-consistent-hash'];
 
 function nameOf(exchange) {
   const waiting = exchange.messages_delayed;
-  return [exchangeLink(exchange.vhost, exchange.name),
-    waiting > 0 && badge(`${format.count(waiting)} waiting`, 'accent'), featureBadges(exchange)];
+  return [
+    exchangeLink(exchange.vhost, exchange.name),
+    waiting > 0 && badge(`${format.count(waiting)} waiting`, 'accent'),
+    featureBadges(exchange),
+  ];
 }
 
 const COLUMNS = [
-  { title: 'Name', sort: 'name', kind: 'name', cell: nameOf },
+  nameColumn(nameOf),
   vhostColumn,
   textColumn('Type', 'type'),
   countColumn('Bindings', 'bindings', 'minor'),

@@ -6,7 +6,11 @@ import { brand } from '../parts/shell.js';
 
 async function enter(authorization) {
   // Not stale: the user may have been made a moment ago, through another node.
-  session.user = await api.get('whoami', {}, { query: {}, headers: { Authorization: authorization } });
+  session.user = await api.get(
+    'whoami',
+    {},
+    { query: {}, headers: { Authorization: authorization } },
+  );
   session.remember(authorization);
 }
 
@@ -19,13 +23,28 @@ function askForPassword(app, onEntered) {
     buttons: submitButton('Log in'),
     submit: ({ name, password }) => enter(basicAuthorization(name, password)).then(onEntered),
   });
-  app.replaceChildren(h('main.login', h('div.card', h('h1', brand()), login,
-    h('p.muted', 'On a new cluster, guest logs in with the password guest, from the node’s own machine only.'))));
+  app.replaceChildren(
+    h(
+      'main.login',
+      h(
+        'div.card',
+        h('h1', brand()),
+        login,
+        h(
+          'p.muted',
+          'On a new cluster, use guest and guest, from the node’s own machine.',
+        ),
+      ),
+    ),
+  );
   login.elements.name.focus();
 }
 
 /** Resolves once the session has a user. */
 export async function logIn(app) {
   if (session.authorization) await enter(session.authorization).catch(() => {});
-  if (!session.user) await new Promise((resolve) => { askForPassword(app, resolve); });
+  if (!session.user)
+    await new Promise((resolve) => {
+      askForPassword(app, resolve);
+    });
 }

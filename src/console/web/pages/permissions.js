@@ -11,7 +11,7 @@ const ON_RESOURCES = {
   noun: 'permissions',
   address: 'permissions',
   rights: { configure: 'Configure', write: 'Write', read: 'Read' },
-  help: 'Each is a regular expression over the names of queues and exchanges. An empty one allows nothing.',
+  help: 'Each is a regular expression over queue and exchange names. Empty allows nothing.',
   consequence: 'The user can no longer use this virtual host.',
 };
 
@@ -28,19 +28,25 @@ const addressOf = (kind, { vhost, user }) => kind.address + path`/${vhost}/${use
 
 async function subjectFields(kind) {
   const users = (await api.get('users', { columns: 'name' })).map(({ name }) => name);
-  return [selectField('user', 'User', users), await vhostField(),
-    kind.hasExchange && textField('exchange', 'Exchange', { required: true })];
+  return [
+    selectField('user', 'User', users),
+    await vhostField(),
+    kind.hasExchange && textField('exchange', 'Exchange', { required: true }),
+  ];
 }
 
 async function openGrant(kind, existing) {
   openForm({
-    title: existing ? `Edit the ${kind.noun} of “${existing.user}” in “${existing.vhost}”` : `Grant ${kind.noun}`,
+    title: existing
+      ? `Edit the ${kind.noun} of “${existing.user}” in “${existing.vhost}”`
+      : `Grant ${kind.noun}`,
     text: kind.help,
     action: 'Save',
     fields: [
       ...(existing ? [] : await subjectFields(kind)),
-      ...Object.entries(kind.rights).map(([right, label]) => (
-        textField(right, label, { value: existing?.[right] ?? '.*' }))),
+      ...Object.entries(kind.rights).map(([right, label]) =>
+        textField(right, label, { value: existing?.[right] ?? '.*' }),
+      ),
     ],
     async submit(values) {
       const grant = { ...existing, ...values };
@@ -53,20 +59,29 @@ async function openGrant(kind, existing) {
 function buttonsOf(kind, grant) {
   const address = addressOf(kind, grant) + (kind.hasExchange ? path`/${grant.exchange}` : '');
   const subject = `${grant.user} in ${grant.vhost}`;
-  const remove = () => askDelete({ noun: `${kind.noun} of`, name: subject, address, consequence: kind.consequence });
-  return [rowButton('Edit', subject, () => openGrant(kind, grant)), rowButton('Delete', subject, remove)];
+  const remove = () =>
+    askDelete({ noun: `${kind.noun} of`, name: subject, address, consequence: kind.consequence });
+  return [
+    rowButton('Edit', subject, () => openGrant(kind, grant)),
+    rowButton('Delete', subject, remove),
+  ];
 }
 
 function listOptions(kind) {
-  const rightColumn = ([right, title]) => (
-    { title, kind: 'minor', cell: (grant) => (grant[right] ? h('code', grant[right]) : muted('nothing')) });
+  const rightColumn = ([right, title]) => ({
+    title,
+    kind: 'minor',
+    cell: (grant) => (grant[right] ? h('code', grant[right]) : muted('nothing')),
+  });
   return {
     address: () => kind.address,
     identify: ({ vhost, user, exchange }) => [vhost, user, exchange],
     columns: [
-      textColumn('User', 'user'), textColumn('Virtual host', 'vhost'),
+      textColumn('User', 'user'),
+      textColumn('Virtual host', 'vhost'),
       kind.hasExchange && textColumn('Exchange', 'exchange'),
-      ...Object.entries(kind.rights).map(rightColumn), buttonsColumn((grant) => buttonsOf(kind, grant)),
+      ...Object.entries(kind.rights).map(rightColumn),
+      buttonsColumn((grant) => buttonsOf(kind, grant)),
     ],
   };
 }
@@ -79,13 +94,19 @@ export function permissionsPage() {
   });
   const topics = partList({
     ...listOptions(ON_TOPICS),
-    advice: 'None, so a user may use any routing key. Add some to limit the keys of a topic exchange.',
+    advice:
+      'None, so a user may use any routing key. Add some to limit the keys of a topic exchange.',
   });
   const content = [
-    pageHeader('Permissions', { actions: button('Grant permissions', () => openGrant(ON_RESOURCES), { tone: 'primary' }) }),
+    pageHeader('Permissions', {
+      actions: button('Grant permissions', () => openGrant(ON_RESOURCES), { tone: 'primary' }),
+    }),
     resources.element,
-    card('Topic permissions', topics.element,
-      button('Add topic permissions', () => openGrant(ON_TOPICS), { tone: 'small' })),
+    card(
+      'Topic permissions',
+      topics.element,
+      button('Add topic permissions', () => openGrant(ON_TOPICS), { tone: 'small' }),
+    ),
   ];
   return { content, refresh: () => Promise.all([resources.refresh(), topics.refresh()]) };
 }

@@ -4,7 +4,7 @@ import { h } from '../lib/dom.js';
 import { jsonField, numberField, selectField, textField, vhostField } from '../lib/form.js';
 import { mainList, partList } from '../lib/list.js';
 import { session } from '../lib/session.js';
-import { buttonsColumn, countColumn, textColumn, vhostColumn } from '../lib/table.js';
+import { buttonsColumn, countColumn, nameColumn, textColumn, vhostColumn } from '../lib/table.js';
 import { button, card, chips, pageHeader, rowButton } from '../lib/widgets.js';
 import { askDelete, refuseTakenName } from '../parts/objects.js';
 
@@ -15,7 +15,7 @@ const ORDINARY = {
   address: 'policies',
   tag: 'policymaker',
   targets: [...QUEUE_TARGETS, 'exchanges', 'all'],
-  keys: 'message-ttl, max-length, max-length-bytes, overflow, dead-letter-exchange, delivery-limit, expires',
+  keys: 'message-ttl, max-length, overflow, dead-letter-exchange, delivery-limit, expires',
 };
 
 const OPERATORS = {
@@ -35,10 +35,17 @@ async function openPolicy(kind, existing) {
     action: 'Save',
     fields: [
       !existing && textField('name', 'Name', { required: true }),
-      !existing && await vhostField(),
-      textField('pattern', 'Pattern', { required: true, value: existing?.pattern, placeholder: '^orders\\.' }),
+      !existing && (await vhostField()),
+      textField('pattern', 'Pattern', {
+        required: true,
+        value: existing?.pattern,
+        placeholder: '^orders\\.',
+      }),
       selectField('apply-to', 'Applies to', kind.targets, { value: existing?.['apply-to'] }),
-      numberField('priority', 'Priority', { value: existing?.priority ?? 0, hint: 'Of those that match, only the highest applies.' }),
+      numberField('priority', 'Priority', {
+        value: existing?.priority ?? 0,
+        hint: 'Of those that match, only the highest applies.',
+      }),
       jsonField('definition', 'Definition', {
         required: true,
         rows: 4,
@@ -59,13 +66,18 @@ async function openPolicy(kind, existing) {
 function buttonsOf(kind, policy) {
   const { name } = policy;
   const consequence = 'What it matches loses these settings at once.';
-  const remove = () => askDelete({ noun: kind.noun, name, address: addressOf(kind, policy), consequence });
-  return [rowButton('Edit', name, () => openPolicy(kind, policy)), rowButton('Delete', name, remove)];
+  const remove = () =>
+    askDelete({ noun: kind.noun, name, address: addressOf(kind, policy), consequence });
+  return [
+    rowButton('Edit', name, () => openPolicy(kind, policy)),
+    rowButton('Delete', name, remove),
+  ];
 }
 
 function columnsOf(kind) {
   return [
-    textColumn('Name', 'name'), vhostColumn,
+    nameColumn(({ name }) => h('span.word', name)),
+    vhostColumn,
     { title: 'Pattern', cell: ({ pattern }) => h('code', pattern) },
     textColumn('Applies to', 'apply-to', 'minor'),
     { title: 'Definition', kind: 'minor', cell: ({ definition }) => chips(definition) },
@@ -83,15 +95,18 @@ export function policiesPage() {
     noun: 'policies',
     address: (vhost) => (vhost ? path`policies/${vhost}` : 'policies'),
     columns: columnsOf(ORDINARY),
-    advice: 'No policies. Add one to give every queue that matches a TTL, a limit or dead-lettering.',
+    advice:
+      'No policies. Add one to give every queue that matches a TTL, a limit or dead-lettering.',
   });
   const operators = partList({
     address: () => OPERATORS.address,
     columns: columnsOf(OPERATORS),
-    advice: 'None. An administrator can add one to set limits that no argument or policy can raise.',
+    advice:
+      'None. An administrator can add one to set limits that no argument or policy can raise.',
   });
   const content = [
-    pageHeader('Policies', { actions: addButton(ORDINARY, 'primary') }), ordinary.element,
+    pageHeader('Policies', { actions: addButton(ORDINARY, 'primary') }),
+    ordinary.element,
     card('Operator policies', operators.element, addButton(OPERATORS, 'small')),
   ];
   return { content, refresh: () => Promise.all([ordinary.refresh(), operators.refresh()]) };

@@ -16,46 +16,68 @@ import { trafficCharts } from '../parts/traffic.js';
 const REPLAY_COUNT_MAX = 10000;
 
 function figuresOf(queue) {
-  return figures(['Ready', format.count(queue.messages_ready)],
+  return figures(
+    ['Ready', format.count(queue.messages_ready)],
     ['Unacked', format.count(queue.messages_unacknowledged)],
     queue.messages_retrying > 0 && ['Waiting to retry', format.count(queue.messages_retrying)],
     ['Oldest', format.duration(queue.oldest_message_age_ms)],
-    ['Size', format.bytes(queue.message_bytes)], ['Consumers', format.count(queue.consumers)]);
+    ['Size', format.bytes(queue.message_bytes)],
+    ['Consumers', format.count(queue.consumers)],
+  );
 }
 
 function consumersTable(consumers) {
-  const tagOf = (consumer) => [consumer.consumer_tag, badges(!consumer.active && badge('waiting'),
-    consumer.exclusive && badge('exclusive'), !consumer.ack_required && badge('no acks', 'warning'))];
-  return table([
-    { title: 'Tag', kind: 'name', cell: tagOf },
+  const tagOf = (consumer) => [
+    consumer.consumer_tag,
+    badges(
+      !consumer.active && badge('waiting'),
+      consumer.exclusive && badge('exclusive'),
+      !consumer.ack_required && badge('no acks', 'warning'),
+    ),
+  ];
+  return table(
+    [
+      { title: 'Tag', kind: 'name', cell: tagOf },
+      {
+        title: 'Channel',
+        kind: 'minor',
+        cell: ({ channel_details: channel }) =>
+          connectionLink(channel.connection_name, channel.name),
+      },
+      countColumn('Prefetch', 'prefetch_count'),
+      countColumn('Unacked', 'messages_unacknowledged'),
+    ],
+    consumers,
     {
-      title: 'Channel',
-      kind: 'minor',
-      cell: ({ channel_details: channel }) => connectionLink(channel.connection_name, channel.name),
+      identify: (consumer) => [consumer.channel_details.name, consumer.consumer_tag],
+      advice: 'No consumers. Messages wait here until a client consumes them.',
     },
-    countColumn('Prefetch', 'prefetch_count'),
-    countColumn('Unacked', 'messages_unacknowledged'),
-  ], consumers, {
-    identify: (consumer) => [consumer.channel_details.name, consumer.consumer_tag],
-    advice: 'No consumers. Messages wait here until a client consumes them.',
-  });
+  );
 }
 
 function replayButton(address, { ids, total, items, onDone }) {
   const count = ids.length || Math.min(total, REPLAY_COUNT_MAX);
   const which = count === total ? 'all' : `the first ${format.count(count)}`;
-  const ask = () => openForm({
-    title: `Replay ${format.plural(count, 'dead letter')}?`,
-    text: 'Each moves back to the queue that it died in. Either all of them move, or none does.',
-    action: 'Replay',
-    async submit() {
-      const { replayed } = await api.post(`${address}/replay`, ids.length > 0 ? { ids } : { count });
-      onDone();
-      return `Replayed ${format.plural(replayed, 'message')}.`;
-    },
-  });
-  return items.some(lastDeath)
-    && button(ids.length > 0 ? `Replay ${ids.length} selected` : `Replay ${which}`, ask, { tone: 'small' });
+  const ask = () =>
+    openForm({
+      title: `Replay ${format.plural(count, 'dead letter')}?`,
+      text: 'Each moves back to the queue that it died in. Either all of them move, or none does.',
+      action: 'Replay',
+      async submit() {
+        const { replayed } = await api.post(
+          `${address}/replay`,
+          ids.length > 0 ? { ids } : { count },
+        );
+        onDone();
+        return `Replayed ${format.plural(replayed, 'message')}.`;
+      },
+    });
+  return (
+    items.some(lastDeath) &&
+    button(ids.length > 0 ? `Replay ${ids.length} selected` : `Replay ${which}`, ask, {
+      tone: 'small',
+    })
+  );
 }
 
 function queueActions(vhost, name) {
@@ -64,20 +86,22 @@ function queueActions(vhost, name) {
     const { messages_ready: ready } = await api.get(address);
     askFirst({
       title: `Purge the queue “${name}”?`,
-      text: `Every ready message (${format.count(ready)} now) is dropped for good. Unacked ones stay.`,
+      text: `Every ready message (${format.count(ready)} now) is dropped for good.`,
       action: 'Purge',
       submit: () => api.delete(`${address}/contents`).then(() => `Purged the queue “${name}”.`),
     });
   }
   async function remove() {
     const { messages, consumers } = await api.get(address);
-    const consequence = `It holds ${format.plural(messages, 'message')} and has`
-      + ` ${format.plural(consumers, 'consumer')}. This cannot be undone.`;
+    const consequence =
+      `It holds ${format.plural(messages, 'message')} and has` +
+      ` ${format.plural(consumers, 'consumer')}. This cannot be undone.`;
     askDelete({ noun: 'queue', name, address, consequence, then: 'queues' });
   }
   return [
     button('Publish', () => openPublish({ vhost, queue: name }), { tone: 'primary' }),
-    button('Purge', purge, { tone: 'danger' }), button('Delete', remove, { tone: 'danger' }),
+    button('Purge', purge, { tone: 'danger' }),
+    button('Delete', remove, { tone: 'danger' }),
   ];
 }
 
@@ -106,11 +130,20 @@ export function queuePage([vhost, name]) {
 
   const bind = () => openBind({ vhost, destination_type: 'queue', destination: name });
   const content = [
-    pageHeader(name, { above: [link('queues', 'Queues'), ` in ${vhost}`], actions: queueActions(vhost, name) }),
-    summary, h('div.halves', traffic.elements), messages.element,
-    h('div.halves', card('Settings', settings),
+    pageHeader(name, {
+      above: [link('queues', 'Queues'), ` in ${vhost}`],
+      actions: queueActions(vhost, name),
+    }),
+    summary,
+    h('div.halves', traffic.elements),
+    messages.element,
+    h(
+      'div.halves',
+      card('Settings', settings),
       card('Bindings', bindings.element, button('Add binding', bind, { tone: 'small' })),
-      card('Consumers', consumers), card('Drops by reason', drops)),
+      card('Consumers', consumers),
+      card('Drops by reason', drops),
+    ),
   ];
   return { content, refresh };
 }

@@ -4,12 +4,12 @@ import { openForm } from '../lib/dialog.js';
 import { checkField, jsonField, textField, vhostField } from '../lib/form.js';
 import * as format from '../lib/format.js';
 import { mainList } from '../lib/list.js';
-import { countColumn, rateColumn, vhostColumn } from '../lib/table.js';
+import { countColumn, nameColumn, rateColumn, vhostColumn } from '../lib/table.js';
 import { button, muted, pageHeader } from '../lib/widgets.js';
 import { featureBadges } from '../parts/settings.js';
 
 const COLUMNS = [
-  { title: 'Name', sort: 'name', cell: (queue) => [queueLink(queue.vhost, queue.name), featureBadges(queue)], kind: 'name' },
+  nameColumn((queue) => [queueLink(queue.vhost, queue.name), featureBadges(queue)]),
   vhostColumn,
   countColumn('Ready', 'messages_ready'),
   countColumn('Unacked', 'messages_unacknowledged'),
@@ -17,7 +17,8 @@ const COLUMNS = [
     title: 'Oldest',
     sort: 'oldest_message_age_ms',
     kind: 'number minor',
-    cell: ({ oldest_message_age_ms: age }) => (age === null ? muted(format.NOTHING) : format.duration(age)),
+    cell: ({ oldest_message_age_ms: age }) =>
+      age === null ? muted(format.NOTHING) : format.duration(age),
   },
   countColumn('Consumers', 'consumers', 'minor'),
   rateColumn('In', 'publish'),

@@ -21,12 +21,20 @@ async function save(user, { name = user.name, password, ...ticked }) {
   const otherTags = user?.tags.filter((tag) => !Object.hasOwn(TAGS, tag)) ?? [];
   const tags = [...Object.keys(TAGS).filter((tag) => ticked[tag]), ...otherTags];
   // An update that names no password would erase it.
-  const { password_hash: hash, hashing_algorithm: algorithm } = password ? {} : await api.get(userPath(name));
-  const write = () => api.put(userPath(name),
-    password ? { tags, password } : { tags, password_hash: hash, hashing_algorithm: algorithm });
-  if (password && name === session.user.name) await session.change(basicAuthorization(name, password), write);
+  const { password_hash: hash, hashing_algorithm: algorithm } = password
+    ? {}
+    : await api.get(userPath(name));
+  const write = () =>
+    api.put(
+      userPath(name),
+      password ? { tags, password } : { tags, password_hash: hash, hashing_algorithm: algorithm },
+    );
+  if (password && name === session.user.name)
+    await session.change(basicAuthorization(name, password), write);
   else await write();
-  return user ? `Saved the user “${name}”.` : `Added the user “${name}”. Grant it permissions next.`;
+  return user
+    ? `Saved the user “${name}”.`
+    : `Added the user “${name}”. Grant it permissions next.`;
 }
 
 function openUser(user) {
@@ -41,8 +49,9 @@ function openUser(user) {
         required: !user,
         hint: user && 'Leave it empty to keep the current one.',
       }),
-      ...Object.entries(TAGS).map(([tag, meaning]) => (
-        checkField(tag, [tag, muted(meaning)], user?.tags.includes(tag)))),
+      ...Object.entries(TAGS).map(([tag, meaning]) =>
+        checkField(tag, [tag, muted(meaning)], user?.tags.includes(tag)),
+      ),
     ],
     submit: (values) => save(user, values),
   });
@@ -50,11 +59,15 @@ function openUser(user) {
 
 function buttonsOf(user) {
   const { name } = user;
-  const consequence = name === session.user.name ? 'This is you. You will be logged out for good.'
-    : 'Its permissions go with it, and its connections are closed.';
+  const consequence =
+    name === session.user.name
+      ? 'This is you. You will be logged out for good.'
+      : 'Its permissions go with it, and its connections are closed.';
   return [
     rowButton('Edit', name, () => openUser(user)),
-    rowButton('Delete', name, () => askDelete({ noun: 'user', name, address: userPath(name), consequence })),
+    rowButton('Delete', name, () =>
+      askDelete({ noun: 'user', name, address: userPath(name), consequence }),
+    ),
   ];
 }
 
@@ -62,14 +75,23 @@ const COLUMNS = [
   textColumn('Name', 'name'),
   {
     title: 'Tags',
-    cell: ({ tags }) => (tags.length > 0 ? badges(tags.map((tag) => badge(tag, 'accent'))) : muted('AMQP only')),
+    cell: ({ tags }) =>
+      tags.length > 0 ? badges(tags.map((tag) => badge(tag, 'accent'))) : muted('AMQP only'),
   },
-  { title: 'Logs in by', kind: 'minor', cell: (user) => (user.password_hash ? 'Password' : 'Certificate only') },
+  {
+    title: 'Logs in by',
+    kind: 'minor',
+    cell: (user) => (user.password_hash ? 'Password' : 'Certificate only'),
+  },
   buttonsColumn(buttonsOf),
 ];
 
 export function usersPage() {
-  const { element, refresh } = mainList({ noun: 'users', address: () => 'users', columns: COLUMNS });
+  const { element, refresh } = mainList({
+    noun: 'users',
+    address: () => 'users',
+    columns: COLUMNS,
+  });
   const actions = button('Add user', () => openUser(), { tone: 'primary' });
   return { content: [pageHeader('Users', { actions }), element], refresh };
 }

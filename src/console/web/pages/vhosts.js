@@ -15,7 +15,9 @@ const vhostPath = (name) => path`vhosts/${name}`;
 async function saveLimits(name, before, after) {
   for (const limit of Object.keys(LIMITS).filter((each) => before[each] !== after[each])) {
     const address = path`vhost-limits/${name}/${limit}`;
-    await (after[limit] === undefined ? api.delete(address) : api.put(address, { value: after[limit] }));
+    await (after[limit] === undefined
+      ? api.delete(address)
+      : api.put(address, { value: after[limit] }));
   }
 }
 
@@ -27,9 +29,12 @@ async function openVhost(vhost) {
     fields: [
       !vhost && textField('name', 'Name', { required: true }),
       textField('description', 'Description', { value: vhost?.description }),
-      selectField('type', 'Default queue type', ['classic', 'quorum'], { value: vhost?.default_queue_type }),
-      ...Object.entries(LIMITS).map(([limit, label]) => (
-        numberField(limit, label, { min: -1, value: limits[limit], placeholder: 'No limit' }))),
+      selectField('type', 'Default queue type', ['classic', 'quorum'], {
+        value: vhost?.default_queue_type,
+      }),
+      ...Object.entries(LIMITS).map(([limit, label]) =>
+        numberField(limit, label, { min: -1, value: limits[limit], placeholder: 'No limit' }),
+      ),
     ],
     async submit({ name = vhost.name, description, type, ...chosenLimits }) {
       if (!vhost) await refuseTakenName('virtual host', vhostPath(name));
@@ -42,11 +47,14 @@ async function openVhost(vhost) {
 
 function buttonsOf(vhost) {
   const { name } = vhost;
-  const consequence = `All its queues, exchanges and policies go with it, and ${format.plural(vhost.messages, 'message')}.`
-    + ' Its connections are closed. This cannot be undone.';
+  const consequence =
+    `Its queues, exchanges, policies and ${format.plural(vhost.messages, 'message')} go with it.` +
+    ' Its connections are closed. This cannot be undone.';
   return [
     rowButton('Edit', name, () => openVhost(vhost)),
-    rowButton('Delete', name, () => askDelete({ noun: 'virtual host', name, address: vhostPath(name), consequence })),
+    rowButton('Delete', name, () =>
+      askDelete({ noun: 'virtual host', name, address: vhostPath(name), consequence }),
+    ),
   ];
 }
 

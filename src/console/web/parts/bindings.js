@@ -33,8 +33,9 @@ export function openBind(known) {
 function askUnbind(binding) {
   askFirst({
     title: 'Remove this binding?',
-    text: `“${binding.destination}” will no longer get messages from “${binding.source}”`
-      + ` by the key “${binding.routing_key}”.`,
+    text:
+      `“${binding.destination}” will no longer get messages from “${binding.source}”` +
+      ` by the key “${binding.routing_key}”.`,
     action: 'Unbind',
     async submit() {
       await api.delete(bindingsPath(binding) + path`/${binding.properties_key}`);
@@ -43,24 +44,31 @@ function askUnbind(binding) {
   });
 }
 
-export const sourceColumn = { title: 'From', cell: ({ vhost, source }) => exchangeLink(vhost, source) };
+export const sourceColumn = {
+  title: 'From',
+  cell: ({ vhost, source }) => exchangeLink(vhost, source),
+};
 
 export const destinationColumn = {
   title: 'To',
-  cell: ({ vhost, destination, destination_type: type }) => (type === 'queue'
-    ? queueLink(vhost, destination) : [exchangeLink(vhost, destination), ' ', badge('exchange')]),
+  cell: ({ vhost, destination, destination_type: type }) =>
+    type === 'queue'
+      ? queueLink(vhost, destination)
+      : [exchangeLink(vhost, destination), ' ', badge('exchange')],
 };
 
 export const keyColumn = {
   title: 'Routing key',
   cell: (binding) => [
-    binding.routing_key ? h('code', binding.routing_key) : muted('(empty)'), ' ', chips(binding.arguments),
+    binding.routing_key ? h('code', binding.routing_key) : muted('(empty)'),
+    ' ',
+    chips(binding.arguments),
   ],
 };
 
 export function bindingList(address, farEndColumn, advice) {
-  const unbind = (binding) => binding.source !== ''
-    && rowButton('Unbind', binding.routing_key, () => askUnbind(binding));
+  const unbind = (binding) =>
+    binding.source !== '' && rowButton('Unbind', binding.routing_key, () => askUnbind(binding));
   return partList({
     address: () => address,
     columns: [farEndColumn, keyColumn, buttonsColumn(unbind)],

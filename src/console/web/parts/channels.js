@@ -14,8 +14,11 @@ export const channelColumns = [
   {
     title: 'Mode',
     kind: 'minor',
-    cell: (channel) => badges(channel.confirm && badge('confirms', 'accent'),
-      channel.transactional && badge('transactions', 'accent')),
+    cell: (channel) =>
+      badges(
+        channel.confirm && badge('confirms', 'accent'),
+        channel.transactional && badge('transactions', 'accent'),
+      ),
   },
   countColumn('Consumers', 'consumer_count'),
   countColumn('Prefetch', 'prefetch_count', 'minor'),

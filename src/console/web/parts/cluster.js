@@ -1,4 +1,4 @@
-// The cluster's health, which every page shows. It is asked for twice a second.
+// The cluster's health, which every page shows. It is asked for at least twice a second.
 
 import { api } from '../lib/api.js';
 import { h } from '../lib/dom.js';
@@ -22,7 +22,7 @@ export function watchCluster() {
 
 const hostOf = (address) => address.slice(0, address.lastIndexOf(':'));
 
-/** Under HTTPS, another node is taken to use this port, rather than send a password in the clear. */
+/** Under HTTPS, other nodes are taken to use this port, as plain HTTP would expose the password. */
 function consoleOf({ address, http_address: http }) {
   if (location.protocol === 'https:') return `https://${hostOf(address)}:${location.port || 443}`;
   const isWildcard = ['', '0.0.0.0', '[::]'].includes(hostOf(http));
@@ -31,34 +31,62 @@ function consoleOf({ address, http_address: http }) {
 
 function otherConsoles({ members, node_id: ownId }) {
   const others = members.filter((member) => member.node_id !== ownId && consoleOf(member));
-  return others.length > 0 && h('p.elsewhere', 'Carry on at', others.map((member) => (
-    h('a', { href: `${consoleOf(member)}/${location.hash}` }, `node ${member.node_id}`))));
+  const reachable = others.filter((member) => member.reachable);
+  const offered = reachable.length > 0 ? reachable : others;
+  return (
+    offered.length > 0 &&
+    h(
+      'p.elsewhere',
+      'Carry on at',
+      offered.map((member) =>
+        h('a', { href: `${consoleOf(member)}/${location.hash}` }, `node ${member.node_id}`),
+      ),
+    )
+  );
 }
 
 function memberNotices(member, status) {
   const name = `Node ${member.node_id}`;
   if (!member.reachable) {
-    return status.serving && notice('warning', h('strong', `${name} is unreachable.`),
-      ` Node ${status.leader_id} leads, and the cluster still confirms messages.`,
-      ' Start the node again or replace it.');
+    return (
+      status.serving &&
+      notice(
+        'warning',
+        h('strong', `${name} is unreachable.`),
+        ` Node ${status.leader_id} leads, and the cluster still confirms messages.`,
+        ' Start the node again or replace it.',
+      )
+    );
   }
-  return member.alarms.map((alarm) => notice('danger', h('strong', `${name} is short of ${alarm}.`),
-    ` Free some ${alarm}, or consume or purge messages.`));
+  return member.alarms.map((alarm) =>
+    notice(
+      'danger',
+      h('strong', `${name} is short of ${alarm}.`),
+      ` Free some ${alarm}, or consume or purge messages.`,
+    ),
+  );
 }
 
 export function clusterNotices() {
   const { status, isAnswering } = cluster;
   if (!isAnswering) {
     const name = status ? `Node ${status.node_id}` : 'The node';
-    return notice('danger', h('strong', `${name}, which serves this page, is not answering.`),
-      ' What you see is out of date, and comes back to life when the node does.',
-      status && otherConsoles(status));
+    return notice(
+      'danger',
+      h('strong', `${name}, which serves this page, is not answering.`),
+      ' What you see is out of date, and will refresh when the node is back.',
+      status && otherConsoles(status),
+    );
   }
   if (status.leader_id === null || !status.serving) {
     const state = status.leader_id === null ? 'has no leader' : 'is not serving yet';
-    return notice('danger', h('strong', `Node ${status.node_id} ${state}.`),
+    return notice(
+      'danger',
+      h('strong', `Node ${status.node_id} ${state}.`),
       ' It confirms nothing until it is in step with a majority.',
-      ' If this lasts, check that the nodes run and can reach each other.', otherConsoles(status));
+      ' If this lasts, check that the nodes run and can reach each other.',
+      otherConsoles(status),
+    );
   }
   return [
     status.alarm && notice('danger', h('strong', 'Publishers are blocked: '), `${status.alarm}.`),
@@ -72,5 +100,8 @@ export function clusterBadge() {
   if (status.leader_id === null) return badge('No leader', 'danger');
   if (status.alarm) return badge('Publishers blocked', 'danger');
   const up = status.members.filter((member) => member.reachable).length;
-  return badge(`${up} of ${status.members.length} up`, up === status.members.length ? 'good' : 'warning');
+  return badge(
+    `${up} of ${status.members.length} up`,
+    up === status.members.length ? 'good' : 'warning',
+  );
 }

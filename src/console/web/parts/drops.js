@@ -16,7 +16,11 @@ const REASONS = {
 };
 
 export function dropsByReason(drops) {
-  const pairs = Object.entries(drops).filter(([, count]) => count > 0)
-    .map(([reason, count]) => [REASONS[reason] ?? reason.replaceAll('_', ' '), format.count(count)]);
-  return pairs.length > 0 ? facts(...pairs) : empty('No message has been dropped or dead-lettered.');
+  const pairs = Object.entries(drops)
+    .filter(([, count]) => count > 0)
+    .map(([reason, count]) => [
+      REASONS[reason] ?? reason.replaceAll('_', ' '),
+      format.count(count),
+    ]);
+  return pairs.length > 0 ? facts(...pairs) : empty('No message has been dropped.');
 }

@@ -15,28 +15,42 @@ export const lastDeath = (message) => message.properties.headers?.['x-death']?.[
 function summary(message) {
   const death = lastDeath(message);
   const isDelayed = message.due_in_ms !== undefined;
-  return h('summary',
+  return h(
+    'summary',
     h('span.key', message.routing_key || muted('(no key)')),
-    h('code.preview', message.payload_encoding === 'base64'
-      ? muted('binary') : message.payload.slice(0, PREVIEW_LENGTH)),
+    h(
+      'code.preview',
+      message.payload_encoding === 'base64'
+        ? muted('binary')
+        : message.payload.slice(0, PREVIEW_LENGTH),
+    ),
     death && badge(`${death.reason} in ${death.queue}`, 'warning'),
     message.redelivered && badge('redelivered'),
-    muted(isDelayed ? `due in ${format.duration(message.due_in_ms)}` : `${format.duration(message.age_ms)} old`));
+    muted(
+      isDelayed
+        ? `due in ${format.duration(message.due_in_ms)}`
+        : `${format.duration(message.age_ms)} old`,
+    ),
+  );
 }
 
 function contents(message) {
   const { headers = {}, ...properties } = message.properties;
-  const pairs = (table, prefix) => Object.entries(table)
-    .map(([name, value]) => [prefix + name, h('code', format.text(value))]);
+  const pairs = (table, prefix) =>
+    Object.entries(table).map(([name, value]) => [prefix + name, h('code', format.text(value))]);
   const remarks = [
     format.bytes(message.payload_bytes),
     message.payload_encoding === 'base64' && 'shown in base64',
     message.payload_bytes > BODY_BYTES_MAX && `cut after ${format.bytes(BODY_BYTES_MAX)}`,
   ];
   return [
-    facts(['Exchange', message.exchange || '(default)'], ['Routing key', message.routing_key],
-      ...pairs(properties, ''), ...pairs(headers, 'Header '),
-      ['Body', remarks.filter(Boolean).join(', ')]),
+    facts(
+      ['Exchange', message.exchange || '(default)'],
+      ['Routing key', message.routing_key],
+      ...pairs(properties, ''),
+      ...pairs(headers, 'Header '),
+      ['Body', remarks.filter(Boolean).join(', ')],
+    ),
     h('pre', { tabindex: 0 }, message.payload),
   ];
 }
@@ -58,21 +72,37 @@ export function messageBrowser({ title, address, advice, isSelectable, actions }
       draw();
     };
     const label = `Select message ${message.id}`;
-    return h('li', { key: message.id },
-      isSelectable(message)
-        && h('input', { type: 'checkbox', checked: chosen.has(message.id), 'aria-label': label, onchange }),
-      h('details', summary(message), contents(message)));
+    return h(
+      'li',
+      { key: message.id },
+      isSelectable(message) &&
+        h('input', {
+          type: 'checkbox',
+          checked: chosen.has(message.id),
+          'aria-label': label,
+          onchange,
+        }),
+      h('details', summary(message), contents(message)),
+    );
   }
 
   function draw() {
     const { items, next, total_count: total } = page;
-    show(buttons, actions({ ids: [...chosen], total, items, onDone: () => turn(() => cursors.splice(1)) }),
-      button('Reload', () => turn(), { tone: 'small', key: 'reload' }));
+    show(
+      buttons,
+      actions({ ids: [...chosen], total, items, onDone: () => turn(() => cursors.splice(1)) }),
+      button('Reload', () => turn(), { tone: 'small', key: 'reload' }),
+    );
     if (items.length === 0) return show(body, empty(advice));
-    return show(body, h('ul.messages', items.map(row)),
-      pager(`${format.plural(total, 'message')}, page ${cursors.length}`,
+    return show(
+      body,
+      h('ul.messages', items.map(row)),
+      pager(
+        `${format.plural(total, 'message')}, page ${cursors.length}`,
         cursors.length > 1 && (() => turn(() => cursors.pop())),
-        Boolean(next) && (() => turn(() => cursors.push(next)))));
+        Boolean(next) && (() => turn(() => cursors.push(next))),
+      ),
+    );
   }
 
   async function load() {

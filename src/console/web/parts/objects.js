@@ -18,10 +18,13 @@ export function askDelete({ noun, name, address, consequence, then }) {
   });
 }
 
-/** To the API, adding and replacing are the same request. To someone who pressed Add they are not. */
+/** The API adds and replaces with the same request, but Add must never replace. */
 export async function refuseTakenName(noun, address) {
-  const isTaken = await api.get(address).then(() => true, (error) => {
-    if (error.status !== 404) throw error;
-  });
+  const isTaken = await api.get(address).then(
+    () => true,
+    (error) => {
+      if (error.status !== 404) throw error;
+    },
+  );
   if (isTaken) throw new Error(`That ${noun} exists already. Edit it, or choose another name.`);
 }

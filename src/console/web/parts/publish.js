@@ -7,15 +7,28 @@ const PERSISTENT = 2;
 
 /** To a queue, the way is the default exchange with the queue's name as the key. */
 export function openPublish({ vhost, exchange = '', queue, isDelayed = false }) {
-  async function submit({ routing_key: key = queue, payload, isBase64, headers, properties, delay }) {
+  async function submit({
+    routing_key: key = queue,
+    payload,
+    isBase64,
+    headers,
+    properties,
+    delay,
+  }) {
     const { routed } = await api.post(`${exchangePath(vhost, exchange)}/publish`, {
       routing_key: key,
       payload,
       payload_encoding: isBase64 ? 'base64' : 'string',
-      properties: { delivery_mode: PERSISTENT, headers: { 'x-delay': delay, ...headers }, ...properties },
+      properties: {
+        delivery_mode: PERSISTENT,
+        headers: { 'x-delay': delay, ...headers },
+        ...properties,
+      },
     });
     if (!routed && !(delay > 0)) {
-      throw new Error('No queue took the message, so it was dropped. Check the key and the bindings.');
+      throw new Error(
+        'No queue took the message, so it was dropped. Check the key and the bindings.',
+      );
     }
     return 'Published the message.';
   }

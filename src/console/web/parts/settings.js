@@ -23,12 +23,18 @@ export function featureBadges(object) {
     return text ? badge(text, 'accent', `${name}: ${format.text(value)}`) : null;
   });
   const traits = [
-    object.type === 'quorum' && 'quorum', !object.durable && 'transient',
-    object.exclusive && 'exclusive', object.auto_delete && 'auto-delete', object.internal && 'internal',
+    object.type === 'quorum' && 'quorum',
+    !object.durable && 'transient',
+    object.exclusive && 'exclusive',
+    object.auto_delete && 'auto-delete',
+    object.internal && 'internal',
   ];
   return badges(
-    object.warnings.length > 0 && badge('mistyped argument?', 'warning', object.warnings.join('\n')),
-    features, traits.map((trait) => (trait ? badge(trait) : null)));
+    object.warnings.length > 0 &&
+      badge('mistyped argument?', 'warning', object.warnings.join('\n')),
+    features,
+    traits.map((trait) => (trait ? badge(trait) : null)),
+  );
 }
 
 export const warningNotices = ({ warnings }) => warnings.map((text) => notice('warning', text));
@@ -43,18 +49,20 @@ function origin({ source, policy }, vhost) {
 
 /** Arguments that decide nothing are listed too, as they are where a surprise comes from. */
 export function settingsTable({ effective_settings: settings, arguments: declared, vhost }) {
-  const isTypeName = (name) => name === 'x-queue-type' || name === 'x-delayed-type';
   const others = Object.entries(declared)
-    .filter(([name]) => !name.startsWith('x-') || settings[name.slice(2)]?.source !== 'argument')
-    .filter(([name]) => settings[name]?.source !== 'argument')
-    .map(([name, value]) => ({ name, value, source: isTypeName(name) ? 'argument' : 'unused' }));
+    .filter(([name]) => settings[name.replace(/^x-/, '')]?.source !== 'argument')
+    .map(([name, value]) => ({ name, value, source: 'unused' }));
   const rows = Object.entries(settings).map(([name, setting]) => ({ name, ...setting }));
-  return table([
-    { title: 'Setting', cell: ({ name }) => h('code', name) },
-    { title: 'Value', cell: ({ value }) => h('code', format.text(value)) },
-    { title: 'From', cell: (row) => origin(row, vhost) },
-  ], [...rows, ...others], {
-    identify: ({ name, source }) => [name, source],
-    advice: ['Everything is at its default. A ', link('policies', 'policy'), ' can change that.'],
-  });
+  return table(
+    [
+      { title: 'Setting', cell: ({ name }) => h('code', name) },
+      { title: 'Value', cell: ({ value }) => h('code', format.text(value)) },
+      { title: 'From', cell: (row) => origin(row, vhost) },
+    ],
+    [...rows, ...others],
+    {
+      identify: ({ name, source }) => [name, source],
+      advice: ['Everything is at its default. A ', link('policies', 'policy'), ' can change that.'],
+    },
+  );
 }
