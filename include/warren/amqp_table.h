@@ -24,6 +24,17 @@ bool amqp_table_next(struct reader *table, struct amqp_field *field);
 bool amqp_array_next(struct reader *array, struct amqp_value *value);
 bool amqp_table_find(struct bytes table, struct bytes name, struct amqp_value *value);
 
+/* The fields of a table by name, and equal names in their own order. Starts zeroed and can be
+ * filled again; release `fields` with free(). */
+struct amqp_sorted_table {
+    struct amqp_field *fields;
+    size_t count, capacity;
+};
+
+void amqp_table_sort(struct bytes table, struct amqp_sorted_table *sorted);
+bool amqp_sorted_table_find(const struct amqp_sorted_table *sorted, struct bytes name,
+                            struct amqp_value *value);
+
 /* Each is false if the value is of another kind. */
 bool amqp_value_integer(struct amqp_value value, int64_t *integer); /* Of any width. */
 bool amqp_value_real(struct amqp_value value, double *real);        /* 'f' or 'd'. */

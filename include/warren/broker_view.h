@@ -142,6 +142,10 @@ bool broker_explain_route(const struct broker *broker, struct bytes vhost, struc
                           void (*on_step)(void *context, const struct route_step *step),
                           void *context);
 
+/* How many queues it would enter if it were published now. */
+size_t broker_count_copies(const struct broker *broker, struct bytes vhost,
+                           const struct message *message);
+
 /* ---- Connections, channels and consumers, without those that stand for HTTP requests ---- */
 
 struct connection_view {

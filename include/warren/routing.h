@@ -23,6 +23,9 @@ struct route {
 struct route_list {
     struct route **routes;
     size_t count, capacity;
+    /* Unless it is 0, matches with the same round may leave out the routes found by earlier ones.
+     * So a message with many keys costs their sum with the routes, not their product. */
+    uint64_t round;
 };
 
 /* Whether a router of that kind takes such a route. Safe on any bytes. */

@@ -48,6 +48,40 @@ bool amqp_table_find(struct bytes table, struct bytes name, struct amqp_value *v
     return false;
 }
 
+static int compare_fields(const void *a, const void *b) {
+    const struct amqp_field *first = a, *second = b;
+    int order = bytes_compare(first->name, second->name);
+    if (order != 0) return order;
+    return (first->name.data > second->name.data) - (first->name.data < second->name.data);
+}
+
+void amqp_table_sort(struct bytes table, struct amqp_sorted_table *sorted) {
+    struct reader reader = reader_of(table);
+    sorted->count = 0;
+    for (struct amqp_field field; amqp_table_next(&reader, &field);) {
+        sorted->fields =
+            memory_grow(sorted->fields, &sorted->capacity, sorted->count + 1, sizeof field);
+        sorted->fields[sorted->count++] = field;
+    }
+    if (sorted->count > 1)
+        qsort(sorted->fields, sorted->count, sizeof *sorted->fields, compare_fields);
+}
+
+bool amqp_sorted_table_find(const struct amqp_sorted_table *sorted, struct bytes name,
+                            struct amqp_value *value) {
+    size_t low = 0;
+    for (size_t high = sorted->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (bytes_compare(sorted->fields[middle].name, name) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == sorted->count || !bytes_equal(sorted->fields[low].name, name)) return false;
+    *value = sorted->fields[low].value;
+    return true;
+}
+
 static bool is_container(struct amqp_value value) {
     return value.type == 'F' || value.type == 'A';
 }

@@ -6,14 +6,14 @@
 
 static const struct {
     channel_command *apply;
-    bool is_unanswered; /* No DONE follows its success. */
+    bool is_unanswered; /* Its success needs no DONE, or the handler sends that itself. */
 } channel_commands[] = {
     [PB__COMMAND__ACTION_PUBLISH] = {apply_publish, true},
     [PB__COMMAND__ACTION_SETTLE] = {apply_settle, true},
     [PB__COMMAND__ACTION_WRITTEN] = {apply_written, true},
     [PB__COMMAND__ACTION_STAGE] = {apply_stage, true},
     [PB__COMMAND__ACTION_GET] = {apply_get, true},
-    [PB__COMMAND__ACTION_TX_COMMIT] = {apply_tx_commit},
+    [PB__COMMAND__ACTION_TX_COMMIT] = {apply_tx_commit, true},
     [PB__COMMAND__ACTION_EXCHANGE_DECLARE] = {apply_exchange_declare},
     [PB__COMMAND__ACTION_EXCHANGE_DELETE] = {apply_exchange_delete},
     [PB__COMMAND__ACTION_EXCHANGE_BIND] = {apply_binding},
@@ -55,6 +55,7 @@ static void on_channel_command(struct broker *broker, struct channel *channel,
     size_t action = command->action_case;
     if (channel == NULL || action >= COUNT_OF(channel_commands) || !channel_commands[action].apply)
         return;
+    if (action != PB__COMMAND__ACTION_WRITTEN) transaction_finish_commit(broker, channel);
     bool succeeded = channel_commands[action].apply(broker, channel, command);
     if (!succeeded || !channel_commands[action].is_unanswered)
         answer(broker, channel->speaker.lease, command, succeeded);

@@ -12,7 +12,12 @@
 #define NEVER UINT64_MAX
 #define RANK_SHIFT 56
 
-enum item_flags { ITEM_STAGED = 1 };
+enum item_flags {
+    ITEM_STAGED = 1,
+    ITEM_HAS_DIED = 2, /* Its x-death is the broker's own, not one that a client published. */
+    ITEM_REKEYED = 4,  /* A dead-letter routing key has taken the place of its key and its CC. */
+    ITEM_FLAGS = 7,
+};
 
 /* All that the broker knows of a message. The rest is in the blob that it refers to. */
 struct item {
@@ -33,6 +38,11 @@ static inline struct blob_ref item_ref(const struct item *item) {
 struct timed_item {
     uint64_t due_ms;
     struct item item;
+};
+
+/* Where the blob is that heads a large message. */
+struct staged_head {
+    uint64_t index, position;
 };
 
 /* When a ready message that has a TTL of its own expires. */

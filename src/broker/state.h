@@ -1,5 +1,5 @@
 /* The replicated state. Fields below a "Derived" or "Scratch" comment are not in snapshots: the
- * first are worked out again on loading, and the second mean nothing between two entries. */
+ * first are worked out again on loading, and nothing that apply does depends on the second. */
 #pragma once
 
 #include "collections/sorted.h"
@@ -26,10 +26,11 @@ struct timer {
     uint8_t owner_id[8]; /* Breaks ties. */
 };
 
-/* Records that hold messages, with the sums that let all of them be dropped at once. */
+/* Records that hold messages, with the summaries that let all of them be dropped at once. */
 struct shelf {
     struct sorted records;
-    uint64_t blob_bytes, staged_count;
+    struct sorted staged; /* Of struct staged_head. */
+    uint64_t blob_bytes;
 };
 
 /* ---- Topology ---- */
@@ -40,6 +41,7 @@ struct definition {
     /* Derived */
     struct tree_node node;
     Pb__Change *change;
+    bool is_settled;             /* Its vhost has chosen policies since it was put. */
     struct pattern *patterns[3]; /* By enum access; a policy has only the first. */
 };
 
@@ -74,6 +76,7 @@ struct destination {
     /* Derived */
     const struct settings *settings;
     const Pb__Policy *policy, *operator_policy;
+    bool has_seen_policies; /* False if it was made while its vhost's list was stale. */
     struct tree bindings_in;
     struct tree_node by_id, by_name;
     UT_hash_handle hh;
@@ -86,7 +89,8 @@ struct exchange {
     struct bytes type;
     bool internal;
     struct tree bindings;
-    struct shelf delayed; /* Of struct timed_item. */
+    struct shelf delayed;       /* Of struct timed_item. */
+    uint64_t released_sequence; /* While not 0, delayed messages up to it are due at once. */
     uint64_t publish_in, publish_out, unroutable;
     /* Derived */
     bool is_delayed;
@@ -129,6 +133,7 @@ struct queue {
     /* Scratch */
     struct queue *prev, *next; /* In the broker's list of those awake. */
     uint64_t offered_count, offered_bytes;
+    uint64_t expired_below_key; /* Spares a get from passing over the same messages again. */
 };
 
 /* ---- Clients ---- */
@@ -154,6 +159,12 @@ struct request {
     size_t part_count, part_capacity, size;
 };
 
+/* What one user has open, for its limits. It lasts while any connection names it. */
+struct usage {
+    struct tree_node node;
+    uint64_t references, connections, channels;
+};
+
 struct connection {
     struct speaker speaker;
     uint64_t id, connected_wall_ms;
@@ -162,10 +173,16 @@ struct connection {
     /* Derived */
     Pb__ConnectionOpen *open;
     struct vhost *vhost;
+    struct usage *usage;
     struct tree_node by_id;
 };
 
-enum channel_mode { CHANNEL_PLAIN, CHANNEL_CONFIRMING, CHANNEL_TRANSACTIONAL };
+enum channel_mode {
+    CHANNEL_PLAIN,
+    CHANNEL_CONFIRMING,
+    CHANNEL_TRANSACTIONAL,
+    CHANNEL_COMMITTING, /* A large commit is decided, and its timer carries it out in steps. */
+};
 
 struct chunk_refs {
     struct blob_ref *refs;
@@ -295,7 +312,7 @@ struct broker {
     struct sorted parked;
     /* Derived */
     uint64_t live_bytes;
-    struct tree destinations, bindings, channels, consumers, origin_contents, timers;
+    struct tree destinations, bindings, channels, consumers, origin_contents, timers, usages;
     struct settings no_settings;
     uint64_t access_epoch; /* Raised when a permission may have changed. */
     /* Scratch */

@@ -86,27 +86,26 @@ void headers_router_add(struct router *router, struct route *route) {
     route_post(route, buckets, count);
 }
 
-static bool route_fits(const struct route *route, struct bytes headers) {
+static bool route_fits(const struct route *route, const struct amqp_sorted_table *headers) {
     struct conditions conditions;
     conditions_open(route->arguments, &conditions);
     for (struct amqp_field field; conditions_next(&conditions, &field);) {
         struct amqp_value value;
-        bool holds = amqp_table_find(headers, field.name, &value) &&
+        bool holds = amqp_sorted_table_find(headers, field.name, &value) &&
                      (field.value.type == 'V' || amqp_value_equal(field.value, value));
         if (holds == conditions.any_will_do) return holds;
     }
     return !conditions.any_will_do;
 }
 
-static void try_bucket(struct router *router, struct bytes key, struct bytes headers,
-                       struct route_list *matches) {
+static void try_bucket(struct router *router, struct bytes key, struct route_list *matches) {
     struct bucket *bucket = bucket_find(router, key);
     if (bucket == NULL || bucket->mark == router->mark) return;
     bucket->mark = router->mark;
     for (const struct posting *posting = bucket->postings; posting; posting = posting->next) {
         if (posting->route->mark == router->mark) continue;
         posting->route->mark = router->mark;
-        if (route_fits(posting->route, headers)) route_list_add(matches, posting->route);
+        if (route_fits(posting->route, &router->headers)) route_list_add(matches, posting->route);
     }
 }
 
@@ -118,12 +117,13 @@ static int compare_ids(const void *a, const void *b) {
 void headers_router_match(struct router *router, struct bytes headers, struct route_list *matches) {
     size_t start = matches->count;
     router->mark++;
-    try_bucket(router, BYTES(""), headers, matches);
-    struct reader fields = reader_of(headers);
-    for (struct amqp_field field; amqp_table_next(&fields, &field);) {
+    amqp_table_sort(headers, &router->headers);
+    try_bucket(router, BYTES(""), matches);
+    for (size_t i = 0; i < router->headers.count; i++) {
+        struct amqp_field field = router->headers.fields[i];
         uint64_t by_value = condition_hash(field), by_presence = bytes_hash(field.name);
-        try_bucket(router, key_of(&by_value), headers, matches);
-        try_bucket(router, key_of(&by_presence), headers, matches);
+        try_bucket(router, key_of(&by_value), matches);
+        try_bucket(router, key_of(&by_presence), matches);
     }
     /* Which bucket was the rarest depends on routes that may be gone by now. */
     if (matches->count - start > 1)

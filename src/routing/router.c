@@ -38,8 +38,10 @@ void route_list_add(struct route_list *list, struct route *route) {
     list->routes[list->count++] = route;
 }
 
-void bucket_collect(const struct bucket *bucket, struct route_list *matches) {
-    if (bucket == NULL) return;
+void bucket_collect(struct bucket *bucket, struct route_list *matches) {
+    if (bucket == NULL || (matches->round != 0 && bucket->collected_round == matches->round))
+        return;
+    bucket->collected_round = matches->round;
     for (const struct posting *posting = bucket->postings; posting; posting = posting->next)
         route_list_add(matches, posting->route);
 }
@@ -77,6 +79,7 @@ static void forget_shares(struct router *router) {
 
 void router_destroy(struct router *router) {
     ASSERT(router->buckets == NULL);
+    free(router->headers.fields);
     free(router->active.buckets);
     free(router->following.buckets);
     free(router);

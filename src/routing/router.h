@@ -14,6 +14,7 @@ struct posting {
 struct bucket {
     struct posting *postings;
     size_t posting_count;
+    uint64_t collected_round;
 
     /* In a topic router, buckets are the nodes of a trie of words. */
     struct bucket *parent, *any_word, *any_words;
@@ -40,12 +41,13 @@ struct router {
     struct bucket *buckets;
     uint64_t mark; /* Raised to forget at once which buckets and routes were visited. */
     struct bucket_list active, following;
-    struct hash_share *shares; /* NULL when they must be worked out again. */
+    struct amqp_sorted_table headers; /* Of the message being matched. */
+    struct hash_share *shares;        /* NULL when they must be worked out again. */
 };
 
 struct bucket *bucket_find(const struct router *router, struct bytes key);
 struct bucket *bucket_ensure(struct router *router, struct bytes key);
-void bucket_collect(const struct bucket *bucket, struct route_list *matches); /* Accepts NULL. */
+void bucket_collect(struct bucket *bucket, struct route_list *matches); /* Accepts NULL. */
 void route_post(struct route *route, struct bucket *const *buckets, size_t count);
 void route_list_add(struct route_list *list, struct route *route);
 

@@ -163,3 +163,29 @@ def test_ack_purge_and_delete_do_not_dead_letter(b):
     b.put(queue, "deleted")
     b.ch.queue_delete(queue)
     b.consume(dlq).quiet()
+
+
+def test_history_starts_anew_when_a_client_publishes_it(b):
+    """Otherwise a retry that copies its headers would be dropped as a cycle."""
+    second, work = b.with_dlq(message_ttl=0)
+    first = b.queue(message_ttl=0, dead_letter_exchange="", dead_letter_routing_key=second)
+    consumer, headers = b.consume(work), {"x-first-death-queue": "elsewhere"}
+    for _ in range(2):
+        b.put(first, "m", headers=headers)
+        got = consumer.one()
+        assert deaths(got) == [(second, "expired", 1), (first, "expired", 1)]
+        assert got.headers["x-first-death-queue"] == first
+        headers = got.headers
+
+
+def test_new_routing_key_leaves_cc_in_place_but_without_effect(b):
+    exchange, copy = b.exchange(), b.queue()
+    second = b.queue(message_ttl=0, dead_letter_exchange=exchange)
+    first = b.queue(message_ttl=0, dead_letter_exchange="", dead_letter_routing_key=second)
+    last, astray = b.bound(exchange, second), b.bound(exchange, copy)
+    b.put(first, "m", headers={"CC": [copy]})
+    got = b.consume(last).one()
+    assert got.headers["CC"] == [copy]
+    assert [d["routing-keys"] for d in got.headers["x-death"]] == [[second], [first, copy]]
+    b.holds(copy, "m")
+    b.holds(astray)

@@ -53,3 +53,9 @@ def test_transient_auto_delete_quorum_queue_with_exclusive_consumer_and_global_p
         b.consume(queue)
     ch.close()
     eventually(lambda: b.probe(queue), 404)
+
+
+def test_values_that_mean_no_choice_are_accepted(b):
+    queue = b.queue(queue_type="undefined", consumer_timeout=0)
+    b.put(queue, "m")
+    b.holds(queue, "m")

@@ -69,7 +69,7 @@ void delivery_settle(struct broker *broker, struct channel *channel,
                      const struct delivery *delivery, enum settlement how);
 void deliveries_requeue(struct broker *broker, struct channel *channel, struct sorted *deliveries,
                         enum settlement how);
-void deliveries_on_due(struct broker *broker, struct timer *timer);
+void deliveries_check_timeout(struct broker *broker, struct channel *channel); /* May end it. */
 
 /* ---- publish.c ---- */
 
@@ -89,6 +89,9 @@ void staged_chunks_drop(struct broker *broker, struct channel *channel);
 /* Keeps the message and the broker's plan for it until the commit. */
 bool transaction_add(struct broker *broker, struct channel *channel, struct exchange *exchange,
                      const struct item *item, struct bytes headers, bool is_mandatory);
+void transaction_continue_commit(struct broker *broker, struct channel *channel);
+/* Completes a commit that is under way, if any, as whatever comes next must follow all of it. */
+void transaction_finish_commit(struct broker *broker, struct channel *channel);
 void transaction_roll_back(struct broker *broker, struct channel *channel);
 
 /* ---- Commands of a channel. One that returns false has refused, and the channel will end ---- */

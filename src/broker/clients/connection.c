@@ -5,6 +5,27 @@ static uint64_t listed(const struct connection *connection) {
     return !connection->open->is_internal;
 }
 
+static struct usage *usage_find(const struct broker *broker, struct bytes user) {
+    return OWNER(tree_find(&broker->usages, 0, user), struct usage, node);
+}
+
+static struct usage *usage_hold(struct broker *broker, struct bytes user) {
+    struct usage *usage = usage_find(broker, user);
+    if (usage == NULL) {
+        usage = memory_alloc(sizeof *usage + user.size);
+        uint8_t *space = (uint8_t *)(usage + 1);
+        tree_add(&broker->usages, &usage->node, 0, bytes_copy_to(&space, user));
+    }
+    usage->references++;
+    return usage;
+}
+
+static void usage_release(struct broker *broker, struct usage *usage) {
+    if (--usage->references > 0) return;
+    tree_remove(&broker->usages, &usage->node);
+    free(usage);
+}
+
 static uint64_t user_limit(const struct broker *broker, struct bytes name, struct bytes limit) {
     const Pb__User *user = broker_user(broker, name);
     struct amqp_value value;
@@ -17,13 +38,9 @@ static uint64_t user_limit(const struct broker *broker, struct bytes name, struc
 static bool user_is_within_limit(struct broker *broker, struct bytes user, bool of_channels) {
     uint64_t limit =
         user_limit(broker, user, of_channels ? BYTES("max-channels") : BYTES("max-connections"));
-    if (limit == UNSET) return true;
+    const struct usage *usage = usage_find(broker, user);
     uint64_t count = 0;
-    TREE_EACH (&broker->connections, node) {
-        const struct connection *other = OWNER(node, struct connection, by_id);
-        if (listed(other) && bytes_equal(bytes_of_field(other->open->user), user))
-            count += of_channels ? other->channels.count : 1;
-    }
+    if (usage != NULL) count = of_channels ? usage->channels : usage->connections;
     return count < limit ||
            refuse(broker, AMQP_NOT_ALLOWED,
                   "%s refused for user '%.*s': user %s limit (%" PRIu64 ") is reached",
@@ -67,10 +84,12 @@ struct connection *client_connection_create(struct broker *broker, struct lease 
                                       .connected_wall_ms = broker->stamp.wall_ms,
                                       .packed = bytes_copy(packed),
                                       .open = open,
-                                      .vhost = vhost};
+                                      .vhost = vhost,
+                                      .usage = usage_hold(broker, bytes_of_field(open->user))};
     speaker_add(&connection->speaker, SPEAKER_CONNECTION, lease, subject);
     tree_add(&broker->connections, &connection->by_id, id, NO_NAME);
     vhost->totals.connections += listed(connection);
+    connection->usage->connections += listed(connection);
     return connection;
 }
 
@@ -98,7 +117,9 @@ void client_connection_end(struct broker *broker, struct connection *connection)
     TREE_EACH (&connection->exclusive_queues, node)
         destination_delete(broker, &OWNER(node, struct queue, at_owner)->base);
     connection->vhost->totals.connections -= listed(connection);
+    connection->usage->connections -= listed(connection);
     broker->churn.connections_closed += listed(connection);
+    usage_release(broker, connection->usage);
     speaker_remove(&connection->speaker);
     tree_remove(&broker->connections, &connection->by_id);
     pb__connection_open__free_unpacked(connection->open, NULL);
@@ -109,6 +130,18 @@ void client_connection_end(struct broker *broker, struct connection *connection)
 void client_connection_expel(struct broker *broker, struct connection *connection) {
     turn_emit_refusal(broker, connection->speaker.lease, connection->speaker.node.number, 0);
     client_connection_end(broker, connection);
+}
+
+static void on_channel_due(struct broker *broker, struct timer *timer) {
+    struct channel *channel = CONTAINER_OF(timer, struct channel, timer);
+    if (channel->mode != CHANNEL_COMMITTING) {
+        deliveries_check_timeout(broker, channel);
+        return;
+    }
+    transaction_continue_commit(broker, channel);
+    channel_share_credit(broker, channel);
+    timer_set(broker, timer, broker->stamp.time_ms); /* For the next step, or for timeouts. */
+    broker->turn.steps_left = 0;
 }
 
 struct channel *client_channel_create(struct broker *broker, struct connection *connection,
@@ -122,11 +155,12 @@ struct channel *client_channel_create(struct broker *broker, struct connection *
     sorted_init(&channel->settled, sizeof(struct delivery));
     sorted_init(&channel->returns, sizeof(struct item));
     sorted_init(&channel->offers, sizeof(struct offer));
-    timer_init(&channel->timer, id, deliveries_on_due);
+    timer_init(&channel->timer, id, on_channel_due);
     speaker_add(&channel->speaker, SPEAKER_CHANNEL, connection->speaker.lease, subject);
     tree_add(&broker->channels, &channel->by_id, id, NO_NAME);
     tree_add(&connection->channels, &channel->at_connection, id, NO_NAME);
     channel->vhost->totals.channels += listed(connection);
+    connection->usage->channels += listed(connection);
     return channel;
 }
 
@@ -144,6 +178,7 @@ void client_channel_end(struct broker *broker, struct channel *channel) {
     struct connection *connection = channel->connection;
     while (channel->tags.root != NULL)
         consumer_stop(broker, OWNER(tree_first(&channel->tags), struct consumer, by_tag));
+    transaction_finish_commit(broker, channel);
     transaction_roll_back(broker, channel);
     deliveries_requeue(broker, channel, &channel->unacked, SETTLE_FAIL);
     deliveries_requeue(broker, channel, &channel->unwritten, SETTLE_FAIL);
@@ -156,6 +191,7 @@ void client_channel_end(struct broker *broker, struct channel *channel) {
     sorted_clear(&channel->settled);
     timer_set(broker, &channel->timer, NEVER);
     channel->vhost->totals.channels -= listed(connection);
+    connection->usage->channels -= listed(connection);
     broker->churn.channels_closed += listed(connection);
     speaker_remove(&channel->speaker);
     tree_remove(&broker->channels, &channel->by_id);

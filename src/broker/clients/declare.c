@@ -77,6 +77,17 @@ static bool may_declare(struct broker *broker, const struct channel *channel,
     return declaration_is_equivalent(broker, wanted, &current);
 }
 
+/* The standard exchanges are no secret, and clients ask after them to test a connection. */
+static struct destination *find_passively(struct broker *broker, const struct channel *channel,
+                                          bool is_exchange, struct bytes name) {
+    if (!(is_exchange && is_reserved(name)) &&
+        !access_check_any(broker, channel, is_exchange, name))
+        return NULL;
+    struct destination *found = destination_find(channel->vhost, is_exchange, name);
+    if (found == NULL) refuse_missing(broker, is_exchange, name, channel->vhost->name);
+    return found;
+}
+
 bool apply_exchange_declare(struct broker *broker, struct channel *channel,
                             const Pb__Command *command) {
     const Pb__ExchangeDeclare *declare = command->exchange_declare;
@@ -91,9 +102,8 @@ bool apply_exchange_declare(struct broker *broker, struct channel *channel,
         .arguments = bytes_of_field(declare->arguments),
     };
     if (wanted.name.size == 0) return refuse_default_exchange(broker);
+    if (declare->passive) return find_passively(broker, channel, true, wanted.name) != NULL;
     const struct destination *existing = destination_find(channel->vhost, true, wanted.name);
-    if (declare->passive)
-        return existing != NULL || refuse_missing(broker, true, wanted.name, wanted.vhost);
     if (!access_check(broker, channel, ACCESS_CONFIGURE, true, wanted.name) ||
         !may_declare(broker, channel, &wanted, existing, false))
         return false;
@@ -160,11 +170,9 @@ bool apply_queue_declare(struct broker *broker, struct channel *channel,
     if (!queue_name(broker, channel, declare->name, &name)) return false;
     if (bytes_start_with(name, BYTES(REPLY_QUEUE)))
         return declare_reply_address(broker, channel->vhost, name);
-    struct queue *queue = declare->passive ? queue_find(channel->vhost, name)
+    struct queue *queue = declare->passive ? as_queue(find_passively(broker, channel, false, name))
                                            : declare_queue(broker, channel, declare, name);
-    if (queue == NULL)
-        return declare->passive && refuse_missing(broker, false, name, channel->vhost->name);
-    if (!is_unlocked(broker, channel, queue)) return false;
+    if (queue == NULL || !is_unlocked(broker, channel, queue)) return false;
     queue_touch(broker, queue);
     broker->churn.queues_declared += !declare->passive;
     bytes_free(channel->last_queue);
@@ -240,6 +248,6 @@ bool apply_binding(struct broker *broker, struct channel *channel, const Pb__Com
     if (request.source == NULL) return !binds || refuse_missing(broker, true, source, vhost->name);
     if (request.destination == NULL)
         return !binds || refuse_missing(broker, to_exchange, destination, vhost->name);
-    return access_check_topic(broker, channel, ACCESS_READ, request.source, request.key) &&
+    return access_check_topic(broker, channel, ACCESS_READ, request.source, request.key, NO_NAME) &&
            change_binding(broker, request, binds);
 }

@@ -1,9 +1,8 @@
 /* A message from when it is assigned to a consumer until it is settled. */
 #include "clients.h"
 
-#define TIMEOUT_CHECK_PERIOD_MS                                                                    \
-    250 /* At least, as a check reads all of a channel's deliveries.                               \
-         */
+/* At least, as a check reads all of a channel's deliveries. */
+#define TIMEOUT_CHECK_PERIOD_MS 250
 
 /* `sign` is 1 or -1. */
 static void count_held(struct consumer *consumer, const struct delivery *delivery, uint64_t sign) {
@@ -87,7 +86,6 @@ void delivery_settle(struct broker *broker, struct channel *channel,
     struct queue *queue = consumer->queue;
     count_held(consumer, delivery, (uint64_t)-1);
     count_window(consumer, delivery, (uint64_t)-1);
-    turn_earn_step(broker);
     if (how == SETTLE_ACK && !consumer->no_ack) tally(channel->vhost, queue, channel, COUNT_ACK, 1);
     if (how == SETTLE_ACK || queue == NULL)
         item_release(broker, &delivery->item);
@@ -99,6 +97,7 @@ void delivery_settle(struct broker *broker, struct channel *channel,
     consumer_free_if_done(consumer);
 }
 
+/* It earns no steps, or a run of recovers could deliver the same messages without end. */
 void deliveries_requeue(struct broker *broker, struct channel *channel, struct sorted *deliveries,
                         enum settlement how) {
     for (struct delivery delivery; sorted_pop(deliveries, &delivery);)
@@ -110,6 +109,7 @@ static void settle_or_defer(struct broker *broker, struct channel *channel, stru
     struct delivery delivery = *(const struct delivery *)sorted_record(at);
     sorted_remove(&channel->unacked, at);
     if (channel->mode != CHANNEL_TRANSACTIONAL) {
+        turn_earn_step(broker);
         delivery_settle(broker, channel, &delivery, how);
         return;
     }
@@ -170,8 +170,10 @@ bool apply_written(struct broker *broker, struct channel *channel, const Pb__Com
     struct delivery delivery;
     for (const struct delivery *first; (first = sorted_first(&channel->unwritten)) &&
                                        first->tag <= tag &&
-                                       sorted_pop(&channel->unwritten, &delivery);)
+                                       sorted_pop(&channel->unwritten, &delivery);) {
+        turn_earn_step(broker);
         delivery_settle(broker, channel, &delivery, SETTLE_ACK);
+    }
     leave_window(broker, channel, tag);
     channel->written_tag = max_u64(channel->written_tag, tag);
 
@@ -197,14 +199,14 @@ static const struct delivery *most_urgent(const struct sorted *deliveries,
     return so_far;
 }
 
-void deliveries_on_due(struct broker *broker, struct timer *timer) {
-    struct channel *channel = CONTAINER_OF(timer, struct channel, timer);
+void deliveries_check_timeout(struct broker *broker, struct channel *channel) {
     const struct delivery *urgent =
         most_urgent(&channel->settled, most_urgent(&channel->unacked, NULL));
     uint64_t now_ms = broker->stamp.time_ms;
     if (urgent == NULL) return;
     if (urgent->deadline_ms > now_ms) {
-        timer_set(broker, timer, max_u64(urgent->deadline_ms, now_ms + TIMEOUT_CHECK_PERIOD_MS));
+        timer_set(broker, &channel->timer,
+                  max_u64(urgent->deadline_ms, now_ms + TIMEOUT_CHECK_PERIOD_MS));
         return;
     }
     (void)refuse(broker, AMQP_PRECONDITION_FAILED,

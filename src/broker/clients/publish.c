@@ -164,7 +164,8 @@ static bool make_plan(struct broker *broker, struct run *run, const struct messa
         return true;
     }
     run->key = message->routing_key;
-    if (!access_check_topic(broker, run->channel, ACCESS_WRITE, run->exchange, run->key))
+    if (!access_check_topic(broker, run->channel, ACCESS_WRITE, run->exchange, run->key,
+                            properties->headers))
         return false;
     struct routed_message routed = {run->key, properties};
     plan_route(broker, run->exchange, &routed);

@@ -78,8 +78,6 @@ static bool all_queues_have_room(struct broker *broker, const struct channel *ch
 static void carry_out(struct broker *broker, struct channel *channel, const struct offer *offer,
                       struct blob_ref *duplicate) {
     struct target target;
-    if (offer->item.index == duplicate->index && offer->item.position == duplicate->position)
-        return;
     if (offer->kind == OFFER_RETURN) {
         message_give_back(broker, channel, offer->item);
     } else if (!find_target(broker, offer, &target)) {
@@ -100,16 +98,43 @@ static bool is_transactional(struct broker *broker, const struct channel *channe
            refuse(broker, AMQP_PRECONDITION_FAILED, "channel is not transactional");
 }
 
+static bool is_of_message(const struct offer *offer, struct blob_ref message) {
+    return offer->item.index == message.index && offer->item.position == message.position;
+}
+
+/* It stops only between messages, as `duplicate` is not kept from one step to the next. */
+void transaction_continue_commit(struct broker *broker, struct channel *channel) {
+    int64_t left = STEPS_PER_ENTRY;
+    for (struct delivery delivery; left > 0 && sorted_pop(&channel->settled, &delivery); left--) {
+        turn_earn_step(broker);
+        delivery_settle(broker, channel, &delivery, delivery.outcome);
+    }
+    struct blob_ref duplicate = {0}, latest = {0};
+    for (const struct offer *next; (next = sorted_first(&channel->offers)); left--) {
+        if (left <= 0 && !is_of_message(next, latest)) return;
+        struct offer offer = *next;
+        sorted_remove(&channel->offers, sorted_start(&channel->offers));
+        latest = item_ref(&offer.item);
+        if (!is_of_message(&offer, duplicate)) carry_out(broker, channel, &offer, &duplicate);
+        item_release(broker, &offer.item);
+    }
+    if (channel->settled.count > 0) return;
+    channel->mode = CHANNEL_TRANSACTIONAL;
+    struct effect *effect = turn_tell(broker, &channel->speaker, EFFECT_DONE);
+    if (effect != NULL) effect->done = (struct effect_done){PB__COMMAND__ACTION_TX_COMMIT};
+}
+
+void transaction_finish_commit(struct broker *broker, struct channel *channel) {
+    while (channel->mode == CHANNEL_COMMITTING) transaction_continue_commit(broker, channel);
+}
+
 bool apply_tx_commit(struct broker *broker, struct channel *channel, const Pb__Command *command) {
     (void)command;
     if (!is_transactional(broker, channel) || !all_queues_have_room(broker, channel)) return false;
-    for (struct delivery delivery; sorted_pop(&channel->settled, &delivery);)
-        delivery_settle(broker, channel, &delivery, delivery.outcome);
-    struct blob_ref duplicate = {0};
-    for (struct offer offer; sorted_pop(&channel->offers, &offer);) {
-        carry_out(broker, channel, &offer, &duplicate);
-        item_release(broker, &offer.item);
-    }
+    channel->mode = CHANNEL_COMMITTING;
+    transaction_continue_commit(broker, channel);
+    if (channel->mode == CHANNEL_COMMITTING)
+        timer_bring_forward(broker, &channel->timer, broker->stamp.time_ms);
     return true;
 }
 

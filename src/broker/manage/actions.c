@@ -78,9 +78,11 @@ static void end_delays(struct broker *broker, const Pb__EndDelays *end) {
     struct exchange *exchange = as_exchange(require(broker, true, end->vhost, end->exchange));
     const struct sorted *delayed = &exchange->delayed.records;
     uint64_t count_before = delayed->count;
-    if (end->all && !end->release) delays_cancel_all(broker, exchange);
-    while (end->all && delayed->count > 0)
-        delays_end(broker, exchange, sorted_start(delayed), true);
+    if (end->all) {
+        (end->release ? delays_release_all : delays_cancel_all)(broker, exchange);
+        broker->turn.done.message_count = count_before;
+        return;
+    }
     for (size_t i = 0; i < end->n_message_ids; i++) {
         struct sorted_cursor at;
         if (find_delayed(exchange, end, i, &at)) delays_end(broker, exchange, at, end->release);

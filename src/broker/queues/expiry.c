@@ -7,11 +7,14 @@ uint64_t item_deadline_ms(const struct queue *queue, const struct item *item) {
     return ttl_ms == NO_TTL ? NEVER : time_after(item->enqueued_ms, ttl_ms);
 }
 
+/* The expired ones may be millions, so they are left to the timer, which is due. */
 bool queue_take_first(struct broker *broker, struct queue *queue, struct item *item) {
-    while (queue->ready.records.count > 0) {
-        *item = queue_take(queue, sorted_start(&queue->ready.records));
-        if (item_deadline_ms(queue, item) > broker->stamp.time_ms) return true;
-        dead_letter(broker, queue, *item, DEATH_EXPIRED);
+    struct sorted_cursor at = sorted_seek(&queue->ready.records, queue->expired_below_key, 0);
+    for (const struct item *each; (each = sorted_record(at)); sorted_advance(&at)) {
+        queue->expired_below_key = each->key;
+        if (item_deadline_ms(queue, each) <= broker->stamp.time_ms) continue;
+        *item = queue_take(queue, at);
+        return true;
     }
     return false;
 }

@@ -79,30 +79,35 @@ void items_release_all(struct broker *broker, struct sorted *records) {
     sorted_discard(records, &broker->garbage);
 }
 
+void shelf_init(struct shelf *shelf, size_t record_bytes) {
+    sorted_init(&shelf->records, record_bytes);
+    sorted_init(&shelf->staged, sizeof(struct staged_head));
+}
+
 void shelf_put(struct shelf *shelf, const void *record) {
     const struct item *item = item_of_record(record, shelf->records.record_words);
     shelf->blob_bytes += item->size;
-    shelf->staged_count += item->flags & ITEM_STAGED;
+    if (item->flags & ITEM_STAGED)
+        sorted_insert(&shelf->staged, &(struct staged_head){item->index, item->position});
     sorted_insert(&shelf->records, record);
 }
 
 struct item shelf_take(struct shelf *shelf, struct sorted_cursor at) {
     struct item item = *item_of_record(sorted_record(at), shelf->records.record_words);
     shelf->blob_bytes -= item.size;
-    shelf->staged_count -= item.flags & ITEM_STAGED;
+    if (item.flags & ITEM_STAGED)
+        sorted_remove(&shelf->staged, sorted_seek(&shelf->staged, item.index, item.position));
     sorted_remove(&shelf->records, at);
     return item;
 }
 
 /* Only large messages need to be looked at one by one. */
 void shelf_discard(struct broker *broker, struct shelf *shelf) {
-    struct sorted_cursor at = sorted_start(&shelf->records);
-    for (; shelf->staged_count > 0; sorted_advance(&at)) {
-        const struct item *item = item_of_record(sorted_record(at), shelf->records.record_words);
-        if (!(item->flags & ITEM_STAGED)) continue;
-        staged_body_release(broker, staged_body_find(broker, item_ref(item)));
-        shelf->staged_count--;
-    }
+    for (struct staged_head head; sorted_pop(&shelf->staged, &head);)
+        staged_body_release(
+            broker,
+            staged_body_find(broker, (struct blob_ref){head.index, (uint32_t)head.position}));
+    sorted_clear(&shelf->staged);
     broker->live_bytes -= shelf->blob_bytes;
     shelf->blob_bytes = 0;
     sorted_discard(&shelf->records, &broker->garbage);

@@ -173,7 +173,7 @@ static bool replace_one(struct broker *broker, const struct parked *parked, stru
     if (!amqp_properties_decode(message.properties, &properties))
         properties = (struct amqp_properties){0};
     struct item item = item_create(broker, blob, &message, &properties);
-    if (item.flags != parked->item.flags) return false;
+    if (item.flags != (parked->item.flags & ITEM_STAGED)) return false;
     if (item.flags & ITEM_STAGED) {
         if (staged_body_find(broker, item_ref(&item)) != NULL) return false;
         staged_body_create(broker, item_ref(&item),
@@ -181,11 +181,14 @@ static bool replace_one(struct broker *broker, const struct parked *parked, stru
     }
     struct origin *origin = origin_with_id(broker, parked->origin_id);
     const struct destination *default_exchange = destination_with_id(broker, origin->vhost_id);
+    item.flags = parked->item.flags | (parked->reason != PARKED_BY_DELAY ? ITEM_HAS_DIED : 0) |
+                 (origin->has_routing_key ? ITEM_REKEYED : 0);
     item_hold(broker, &item);
     if (default_exchange != NULL)
         route_parked(broker, default_exchange->vhost, origin, &item,
                      &(struct routed_message){message.routing_key, &properties,
-                                              .ignores_delay = parked->reason == PARKED_BY_DELAY});
+                                              .ignores_delay = parked->reason == PARKED_BY_DELAY,
+                                              .ignores_copies = item.flags & ITEM_REKEYED});
     item_release(broker, &item);
     item_release(broker, &parked->item);
     if (--origin->references == 0) origin_destroy(broker, origin);

@@ -4,6 +4,7 @@
 
 void queue_insert(struct queue *queue, const struct item *item) {
     shelf_put(&queue->ready, item);
+    queue->expired_below_key = min_u64(queue->expired_below_key, item->key);
     queue->ready_bytes += item->body_size;
     queue->base.vhost->totals.messages_ready++;
     if (item->ttl_ms != NO_TTL)

@@ -36,6 +36,7 @@ struct message_place item_place(const struct broker *broker, const struct item *
 struct message_place item_place_for_effect(struct broker *broker, const struct item *item);
 void items_release_all(struct broker *broker, struct sorted *records);
 
+void shelf_init(struct shelf *shelf, size_t record_bytes);
 void shelf_put(struct shelf *shelf, const void *record);
 struct item shelf_take(struct shelf *shelf, struct sorted_cursor at);
 void shelf_discard(struct broker *broker, struct shelf *shelf);
@@ -75,6 +76,7 @@ void delays_add(struct broker *broker, struct exchange *exchange, struct item it
                 uint64_t delay_ms); /* Takes the item. */
 void delays_end(struct broker *broker, struct exchange *exchange, struct sorted_cursor at,
                 bool release);
+void delays_release_all(struct broker *broker, struct exchange *exchange); /* In steps. */
 void delays_cancel_all(struct broker *broker, struct exchange *exchange);
 void delays_on_due(struct broker *broker, struct timer *timer);
 

@@ -1,12 +1,17 @@
 /* The headers of dead letters and of messages whose delay is over. */
 #include "queues.h"
 
+/* Without these, each death in another queue would add to a message until it fitted no entry. */
+#define HISTORY_BYTES_MAX (64 * KIB)
+#define RECORDED_KEYS_BYTES_MAX KIB
+
 struct death_notice {
     const struct origin *origin;
     const struct message *message;
     const struct amqp_properties *properties;
     struct bytes reason;
     uint64_t wall_ms;
+    unsigned flags; /* Of enum item_flags. */
 };
 
 static const char *const reason_words[DEATHS] = {"rejected", "expired", "maxlen", "delivery_limit"};
@@ -53,8 +58,9 @@ static void put_new_death(struct buffer *to, const struct death_notice *notice) 
     size_t keys = amqp_put_begin(to, 'A');
     amqp_put_string(to, notice->message->routing_key);
     struct reader copies = reader_of(field_of(notice->properties->headers, BYTES("CC"), 'A'));
-    for (struct amqp_value key; amqp_array_next(&copies, &key);)
-        if (key.type == 'S') amqp_put_value(to, key);
+    for (struct amqp_value key; !(notice->flags & ITEM_REKEYED) && amqp_array_next(&copies, &key);)
+        if (key.type == 'S' && to->size - keys + key.content.size <= RECORDED_KEYS_BYTES_MAX)
+            amqp_put_value(to, key);
     amqp_put_end(to, keys);
     if (notice->properties->present & AMQP_EXPIRATION)
         put_text(to, "original-expiration", notice->properties->expiration);
@@ -84,9 +90,11 @@ static bool is_same_death(struct amqp_value death, const struct death_notice *no
            death_has(death, BYTES("reason"), notice->reason);
 }
 
-/* There is one entry for each queue and reason, the latest first. */
+/* There is one entry for each queue and reason, the latest first. A history that a client published
+ * is forgotten, or a retry that copies its headers would be dropped as a cycle. */
 static void put_deaths(struct buffer *to, const struct death_notice *notice) {
     struct bytes history = field_of(notice->properties->headers, BYTES("x-death"), 'A'), same = {0};
+    if (!(notice->flags & ITEM_HAS_DIED)) history = NO_NAME;
     struct amqp_value death;
     int64_t count = 0;
     for (struct reader deaths = reader_of(history); amqp_array_next(&deaths, &death);) {
@@ -100,26 +108,23 @@ static void put_deaths(struct buffer *to, const struct death_notice *notice) {
         put_repeated_death(to, same, count + 1);
     else
         put_new_death(to, notice);
-    for (struct reader deaths = reader_of(history); amqp_array_next(&deaths, &death);)
+    for (struct reader deaths = reader_of(history);
+         to->size - array < HISTORY_BYTES_MAX && amqp_array_next(&deaths, &death);)
         if (!is_same_death(death, notice)) amqp_put_value(to, death);
     amqp_put_end(to, array);
 }
 
-static bool is_outdated(struct bytes name, const struct origin *origin) {
-    if (bytes_equal(name, BYTES("CC")) || bytes_equal(name, BYTES("BCC")))
-        return origin->has_routing_key;
+static bool is_outdated(struct bytes name, const struct death_notice *notice) {
+    if (bytes_start_with(name, BYTES("x-first-death-"))) return !(notice->flags & ITEM_HAS_DIED);
     return bytes_equal(name, BYTES("x-death")) || bytes_start_with(name, BYTES("x-last-death-"));
 }
 
 static void put_dead_letter_headers(struct buffer *to, const struct death_notice *notice) {
-    bool has_died = false;
     struct reader fields = reader_of(notice->properties->headers);
-    for (struct amqp_field field; amqp_table_next(&fields, &field);) {
-        has_died |= bytes_start_with(field.name, BYTES("x-first-death-"));
-        if (!is_outdated(field.name, notice->origin)) put_field(to, field);
-    }
+    for (struct amqp_field field; amqp_table_next(&fields, &field);)
+        if (!is_outdated(field.name, notice)) put_field(to, field);
     put_deaths(to, notice);
-    if (!has_died) {
+    if (!(notice->flags & ITEM_HAS_DIED)) {
         put_text(to, "x-first-death-exchange", notice->message->exchange);
         put_text(to, "x-first-death-queue", notice->origin->queue);
         put_text(to, "x-first-death-reason", notice->reason);
@@ -161,9 +166,10 @@ bool broker_rewrite_parked(const struct broker *broker, uint64_t id, struct byte
         put_delayed_headers(&headers, properties.headers);
     } else {
         const struct origin *origin = origin_with_id(broker, parked->origin_id);
-        put_dead_letter_headers(
-            &headers, &(struct death_notice){origin, &message, &properties,
-                                             bytes_of_text(reason_words[parked->reason]), wall_ms});
+        put_dead_letter_headers(&headers,
+                                &(struct death_notice){origin, &message, &properties,
+                                                       bytes_of_text(reason_words[parked->reason]),
+                                                       wall_ms, parked->item.flags});
         properties.present &= (uint16_t)~AMQP_EXPIRATION;
         message.exchange = origin->exchange;
         if (origin->has_routing_key) message.routing_key = origin->routing_key;

@@ -47,7 +47,8 @@ static const struct number_fields broker_fields =
            OF_BROKER(churn.queues_created), OF_BROKER(churn.queues_deleted));
 
 static const struct number_fields exchange_fields =
-    FIELDS(OF_EXCHANGE(publish_in), OF_EXCHANGE(publish_out), OF_EXCHANGE(unroutable));
+    FIELDS(OF_EXCHANGE(publish_in), OF_EXCHANGE(publish_out), OF_EXCHANGE(unroutable),
+           OF_EXCHANGE(released_sequence));
 
 static const struct number_fields channel_fields =
     FIELDS(OF_CHANNEL(number), OF_CHANNEL(mode), OF_CHANNEL(prefetch), OF_CHANNEL(global_prefetch),

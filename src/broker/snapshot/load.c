@@ -89,9 +89,10 @@ static bool run_next(struct loader *loader, struct run *run, size_t key_words, v
 
 /* The last check before a record is kept. */
 static bool hold(struct loader *loader, const struct item *item) {
-    bool has_body = item->flags == 0 || (item->flags == ITEM_STAGED &&
-                                         staged_body_find(loader->broker, item_ref(item)) != NULL);
-    if (!require(loader, has_body && item->size >= BLOB_HEAD_BYTES)) return false;
+    bool has_body =
+        !(item->flags & ITEM_STAGED) || staged_body_find(loader->broker, item_ref(item)) != NULL;
+    if (!require(loader, has_body && item->flags <= ITEM_FLAGS && item->size >= BLOB_HEAD_BYTES))
+        return false;
     item_hold(loader->broker, item);
     return true;
 }

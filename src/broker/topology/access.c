@@ -35,6 +35,13 @@ bool access_check_use(struct broker *broker, struct channel *channel, enum acces
     return true;
 }
 
+bool access_check_any(struct broker *broker, const struct channel *channel, bool of_exchange,
+                      struct bytes name) {
+    return access_check(broker, channel, ACCESS_READ, of_exchange, name) ||
+           access_check(broker, channel, ACCESS_WRITE, of_exchange, name) ||
+           access_check(broker, channel, ACCESS_CONFIGURE, of_exchange, name);
+}
+
 static bool has_topic_permissions(const struct broker *broker) {
     const struct tree_node *first =
         tree_from(&broker->definitions, PB__CHANGE__WHAT_TOPIC_PERMISSION, NO_NAME);
@@ -42,14 +49,17 @@ static bool has_topic_permissions(const struct broker *broker) {
 }
 
 bool access_check_topic(struct broker *broker, const struct channel *channel, enum access access,
-                        const struct exchange *exchange, struct bytes routing_key) {
+                        const struct exchange *exchange, struct bytes key, struct bytes headers) {
     if (exchange->kind != ROUTER_TOPIC || !has_topic_permissions(broker)) return true;
     const struct definition *permission = definition_find(
         broker, (struct definition_key){PB__CHANGE__WHAT_TOPIC_PERMISSION, channel->vhost->name,
                                         user_of(channel), exchange->base.name});
-    return permission == NULL || pattern_matches(permission->patterns[access], routing_key) ||
-           refuse(broker, AMQP_ACCESS_REFUSED,
+    if (permission == NULL) return true;
+    for (struct copy_keys copies = copy_keys_of(headers);
+         pattern_matches(permission->patterns[access], key);)
+        if (!copy_keys_next(&copies, &key)) return true;
+    return refuse(broker, AMQP_ACCESS_REFUSED,
                   "%s access to topic '%.*s' in " NAMED " refused for user '%.*s'",
-                  access_words[access], BYTES_PRINTED(routing_key), NAMED_AS(&exchange->base),
+                  access_words[access], BYTES_PRINTED(key), NAMED_AS(&exchange->base),
                   BYTES_PRINTED(user_of(channel)));
 }

@@ -8,32 +8,19 @@ bool binding_is_valid(struct broker *broker, enum router_kind kind, struct bytes
     return router_accepts(kind, key, arguments, &broker->turn.problem);
 }
 
-static int compare_fields(const void *a, const void *b) {
-    const struct amqp_field *first = a, *second = b;
-    int order = bytes_compare(first->name, second->name);
-    if (order != 0) return order;
-    return (first->name.data > second->name.data) - (first->name.data < second->name.data);
-}
-
 void binding_identity(struct buffer *to, struct bytes key, struct bytes arguments) {
-    struct amqp_field *fields = NULL;
-    size_t count = 0, capacity = 0;
-    struct reader table = reader_of(arguments);
-    for (struct amqp_field field; amqp_table_next(&table, &field);) {
-        fields = memory_grow(fields, &capacity, count + 1, sizeof field);
-        fields[count++] = field;
-    }
-    if (count > 1) qsort(fields, count, sizeof *fields, compare_fields);
+    struct amqp_sorted_table sorted = {0};
+    amqp_table_sort(arguments, &sorted);
     buffer_add_sized(to, key, 4);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < sorted.count; i++) {
         int64_t integer;
-        amqp_put_name(to, fields[i].name);
-        if (amqp_value_integer(fields[i].value, &integer))
+        amqp_put_name(to, sorted.fields[i].name);
+        if (amqp_value_integer(sorted.fields[i].value, &integer))
             amqp_put_integer(to, integer);
         else
-            amqp_put_value(to, fields[i].value);
+            amqp_put_value(to, sorted.fields[i].value);
     }
-    free(fields);
+    free(sorted.fields);
 }
 
 static struct buffer identity_of(struct binding_request request) {

@@ -130,14 +130,14 @@ static struct destination *exchange_allocate(const struct declaration *declarati
     exchange->is_delayed = bytes_equal(declaration->type, BYTES(DELAYED_TYPE_NAME));
     exchange->kind = (enum router_kind)declaration_router_kind(declaration);
     exchange->router = router_create(exchange->kind);
-    sorted_init(&exchange->delayed.records, sizeof(struct timed_item));
+    shelf_init(&exchange->delayed, sizeof(struct timed_item));
     return &exchange->base;
 }
 
 static struct destination *queue_allocate(void) {
     struct queue *queue = NEW(struct queue);
-    sorted_init(&queue->ready.records, sizeof(struct item));
-    sorted_init(&queue->retrying.records, sizeof(struct timed_item));
+    shelf_init(&queue->ready, sizeof(struct item));
+    shelf_init(&queue->retrying, sizeof(struct timed_item));
     sorted_init(&queue->expiries, sizeof(struct expiry));
     return &queue->base;
 }
@@ -169,7 +169,7 @@ struct destination *destination_create(struct broker *broker, struct vhost *vhos
 
 static bool counts_as_quorum(const struct broker *broker, const struct declaration *declaration) {
     uint64_t type = declared_setting(declaration, QUEUE_TYPE);
-    if (type != UNSET) return type == TYPE_QUORUM;
+    if (type != UNSET && type != TYPE_UNDEFINED) return type == TYPE_QUORUM;
     const Pb__Change *change = broker_definition(
         broker, (struct definition_key){PB__CHANGE__WHAT_VHOST, declaration->vhost});
     return change != NULL &&

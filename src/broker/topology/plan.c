@@ -5,7 +5,7 @@
 struct walk {
     struct plan *plan;
     const struct routed_message *message;
-    struct bytes copy_lists[2]; /* The arrays of the CC and BCC headers. */
+    struct copy_keys copies;
 };
 
 static struct bytes array_named(struct bytes headers, struct bytes name) {
@@ -13,9 +13,24 @@ static struct bytes array_named(struct bytes headers, struct bytes name) {
     return amqp_table_find(headers, name, &value) && value.type == 'A' ? value.content : NO_NAME;
 }
 
+struct copy_keys copy_keys_of(struct bytes headers) {
+    return (struct copy_keys){reader_of(array_named(headers, BYTES("CC"))),
+                              reader_of(array_named(headers, BYTES("BCC")))};
+}
+
+bool copy_keys_next(struct copy_keys *keys, struct bytes *key) {
+    for (struct amqp_value value;
+         amqp_array_next(&keys->cc, &value) || amqp_array_next(&keys->bcc, &value);) {
+        *key = value.content;
+        if (value.type == 'S' && key->size <= NAME_BYTES_MAX) return true;
+    }
+    return false;
+}
+
 bool headers_name_more_keys(struct bytes headers) {
-    return headers.size > 0 && (array_named(headers, BYTES("CC")).size > 0 ||
-                                array_named(headers, BYTES("BCC")).size > 0);
+    if (headers.size == 0) return false;
+    struct copy_keys keys = copy_keys_of(headers);
+    return keys.cc.bytes_left > 0 || keys.bcc.bytes_left > 0;
 }
 
 uint32_t headers_delay_ms(struct bytes headers) {
@@ -125,12 +140,9 @@ static bool follow_bindings(const struct walk *walk, struct exchange *exchange) 
     if (exchange->kind == ROUTER_HEADERS) walk->plan->is_reusable = false;
     bool matched = follow_key(walk, exchange, walk->message->key);
     if (exchange->kind == ROUTER_FANOUT || exchange->kind == ROUTER_HEADERS) return matched;
-    for (size_t i = 0; i < COUNT_OF(walk->copy_lists); i++) {
-        struct reader keys = reader_of(walk->copy_lists[i]);
-        for (struct amqp_value key; keys.bytes_left > 0 && amqp_array_next(&keys, &key);)
-            if (key.type == 'S' && key.content.size <= NAME_BYTES_MAX)
-                matched |= follow_key(walk, exchange, key.content);
-    }
+    struct copy_keys copies = walk->copies;
+    for (struct bytes key; copy_keys_next(&copies, &key);)
+        matched |= follow_key(walk, exchange, key);
     return matched;
 }
 
@@ -158,12 +170,9 @@ void plan_route(const struct broker *broker, struct exchange *exchange,
     struct walk walk = {plan, message};
     struct bytes headers = message->properties->headers;
     plan->count = plan->pending_count = 0;
-    plan->mark++;
+    plan->matches.round = ++plan->mark;
     plan->is_reusable = !headers_name_more_keys(headers);
-    if (!plan->is_reusable) {
-        walk.copy_lists[0] = array_named(headers, BYTES("CC"));
-        walk.copy_lists[1] = array_named(headers, BYTES("BCC"));
-    }
+    if (!plan->is_reusable && !message->ignores_copies) walk.copies = copy_keys_of(headers);
     reach(plan, &exchange->base);
     for (size_t i = 0; i < plan->pending_count; i++) visit(&walk, plan->pending[i]);
 }

@@ -30,18 +30,29 @@ bool policy_is_valid(const Pb__Policy *policy, struct problem *problem) {
     return policy_definition_is_valid(bytes_of_field(policy->definition), problem);
 }
 
-static const Pb__Policy *first_match(const struct destination *destination,
-                                     Pb__Change__WhatCase kind) {
+/* Returns whether the choice may differ from `*chosen`, which may have been freed. Policies that
+ * lost to it before are not tried again, so a change costs one match for each destination. */
+static bool choose(const struct destination *destination, Pb__Change__WhatCase kind,
+                   const Pb__Policy **chosen) {
+    const struct vhost *vhost = destination->vhost;
+    const Pb__Policy *before = *chosen;
+    bool stands = before == NULL && destination->has_seen_policies;
+    for (size_t i = 0; before != NULL && i < vhost->policy_count; i++)
+        stands |= vhost->policies[i]->is_settled && vhost->policies[i]->change->policy == before;
     unsigned scope = destination->is_quorum ? TO_QUORUM : TO_CLASSIC;
     if (destination->is_exchange) scope = TO_EXCHANGES;
-    if (destination->name.size == 0) return NULL;
-    for (size_t i = 0; i < destination->vhost->policy_count; i++) {
-        const struct definition *candidate = destination->vhost->policies[i];
-        if (candidate->change->what_case == kind && (scope_of(candidate->change->policy) & scope) &&
-            pattern_matches(candidate->patterns[0], destination->name))
-            return candidate->change->policy;
+    for (size_t i = 0; destination->name.size > 0 && i < vhost->policy_count; i++) {
+        const struct definition *candidate = vhost->policies[i];
+        if (candidate->change->what_case != kind) continue;
+        *chosen = candidate->change->policy;
+        if (stands && *chosen == before) return false;
+        if (!(stands && candidate->is_settled) &&
+            pattern_matches(candidate->patterns[0], destination->name) &&
+            (scope_of(*chosen) & scope))
+            return true;
     }
-    return NULL;
+    *chosen = NULL;
+    return !stands;
 }
 
 static struct bytes table_of(const Pb__Policy *policy) {
@@ -55,8 +66,11 @@ struct setting_sources setting_sources_of(const struct destination *destination)
 }
 
 void policies_choose(struct broker *broker, struct destination *destination) {
-    destination->policy = first_match(destination, PB__CHANGE__WHAT_POLICY);
-    destination->operator_policy = first_match(destination, PB__CHANGE__WHAT_OPERATOR_POLICY);
+    bool has_changed = choose(destination, PB__CHANGE__WHAT_POLICY, &destination->policy);
+    has_changed |=
+        choose(destination, PB__CHANGE__WHAT_OPERATOR_POLICY, &destination->operator_policy);
+    destination->has_seen_policies = !destination->vhost->policies_are_stale;
+    if (!has_changed) return;
     if (destination->settings != &broker->no_settings) free((void *)destination->settings);
     destination->settings = &broker->no_settings;
     struct settings settings;
@@ -89,7 +103,9 @@ static void refresh_queue(struct broker *broker, struct queue *queue) {
     policies_choose(broker, &queue->base);
     if (memcmp(old.number, queue->base.settings->number, sizeof old.number) == 0) return;
     if (old.number[EXPIRES] != setting_of(&queue->base, EXPIRES)) queue_touch(broker, queue);
-    timer_bring_forward(broker, &queue->base.timer, broker->stamp.time_ms);
+    queue->expired_below_key = 0;
+    if (queue->ready.records.count > 0)
+        timer_bring_forward(broker, &queue->base.timer, broker->stamp.time_ms);
 }
 
 void policies_refresh(struct broker *broker, struct vhost *vhost) {
@@ -106,4 +122,5 @@ void policies_refresh(struct broker *broker, struct vhost *vhost) {
         policies_choose(broker, each);
     for (struct destination *each = vhost->queues; each != NULL; each = each->hh.next)
         refresh_queue(broker, CONTAINER_OF(each, struct queue, base));
+    for (size_t i = 0; i < vhost->policy_count; i++) vhost->policies[i]->is_settled = true;
 }

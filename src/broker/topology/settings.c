@@ -20,7 +20,7 @@ enum rule_flags {
 };
 
 struct rule {
-    const char *argument; /* A policy spells it without the "x-". */
+    char argument[32]; /* A policy spells it without the "x-". */
     enum value_kind kind;
     unsigned flags;
     int64_t min, max;
@@ -41,7 +41,7 @@ static const struct rule rules[SETTINGS] = {
     [OVERFLOW] = {"x-overflow", VALUE_WORD, OF_QUEUE | IN_POLICY | IN_OPERATOR_POLICY,
                   .words = {"drop-head", "reject-publish", "reject-publish-dlx"}},
     [DELIVERY_LIMIT] = {"x-delivery-limit", VALUE_NUMBER, QUEUE_LIMIT, INT64_MIN, INT64_MAX},
-    [CONSUMER_TIMEOUT] = {"x-consumer-timeout", VALUE_NUMBER, OF_QUEUE | IN_POLICY | MAY_DIFFER, 1,
+    [CONSUMER_TIMEOUT] = {"x-consumer-timeout", VALUE_NUMBER, OF_QUEUE | IN_POLICY | MAY_DIFFER, 0,
                           INT64_MAX},
     [SINGLE_ACTIVE_CONSUMER] = {"x-single-active-consumer", VALUE_BOOLEAN, OF_QUEUE},
     [RETRY_TYPE] = {"x-delayed-retry-type", VALUE_WORD, OF_QUEUE | IN_POLICY,
@@ -52,7 +52,7 @@ static const struct rule rules[SETTINGS] = {
     [CACHE_SIZE] = {"x-cache-size", VALUE_NUMBER, OF_QUEUE | OF_EXCHANGE, 1, 10000000},
     [CACHE_TTL] = {"x-cache-ttl", VALUE_NUMBER, OF_QUEUE | OF_EXCHANGE, 0, TTL_MAX_MS},
     [QUEUE_TYPE] = {"x-queue-type", VALUE_WORD, OF_QUEUE | MAY_DIFFER,
-                    .words = {"classic", "quorum"}},
+                    .words = {"classic", "quorum", "undefined"}},
     [DELAYED_TYPE] = {"x-delayed-type", VALUE_WORD, OF_EXCHANGE | MAY_DIFFER,
                       .words = {"direct", "fanout", "topic", "headers", "x-consistent-hash"}},
     [HASH_PROPERTY] = {"hash-property", VALUE_WORD, OF_EXCHANGE | MAY_DIFFER,
@@ -122,10 +122,15 @@ void settings_unset_all(struct settings *settings) {
     for (size_t i = 0; i < SETTINGS; i++) settings->number[i] = UNSET;
 }
 
+/* A policy change asks this millions of times, so most rules fail on their length alone. */
 static bool rule_is_named(const struct rule *rule, struct bytes name, enum setting_source source) {
-    if (source == FROM_ARGUMENT) return bytes_equal(name, bytes_of_text(rule->argument));
-    return (rule->flags & (source == FROM_POLICY ? IN_POLICY : IN_OPERATOR_POLICY)) &&
-           bytes_equal(name, bytes_of_text(policy_key(rule)));
+    const char *spelling = source == FROM_ARGUMENT ? rule->argument : policy_key(rule);
+    if (name.size == 0 || name.size >= sizeof rule->argument - 2 || spelling[name.size] != '\0' ||
+        spelling[name.size - 1] == '\0')
+        return false;
+    return memcmp(name.data, spelling, name.size) == 0 &&
+           (source == FROM_ARGUMENT ||
+            (rule->flags & (source == FROM_POLICY ? IN_POLICY : IN_OPERATOR_POLICY)));
 }
 
 static const struct rule *rule_named(struct bytes name, enum setting_source source) {

@@ -39,7 +39,7 @@ enum setting {
 /* The numbers of the settings that are one of a few words. DELAYED_TYPE is an enum router_kind. */
 enum { OVERFLOW_DROP_HEAD, OVERFLOW_REJECT, OVERFLOW_REJECT_AND_DEAD_LETTER };
 enum { RETRY_DISABLED, RETRY_ALL, RETRY_FAILED, RETRY_RETURNED };
-enum { TYPE_CLASSIC, TYPE_QUORUM };
+enum { TYPE_CLASSIC, TYPE_QUORUM, TYPE_UNDEFINED };
 enum { HASH_MESSAGE_ID, HASH_CORRELATION_ID, HASH_TIMESTAMP };
 
 struct settings {

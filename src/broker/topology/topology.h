@@ -34,8 +34,12 @@ bool access_check(struct broker *broker, const struct channel *channel, enum acc
 /* The same for something that exists, remembering a success. */
 bool access_check_use(struct broker *broker, struct channel *channel, enum access access,
                       const struct destination *destination);
+/* For a passive declare, to which any one right will do. */
+bool access_check_any(struct broker *broker, const struct channel *channel, bool of_exchange,
+                      struct bytes name);
+/* Of the key, and of those that the headers add to it. */
 bool access_check_topic(struct broker *broker, const struct channel *channel, enum access access,
-                        const struct exchange *exchange, struct bytes routing_key);
+                        const struct exchange *exchange, struct bytes key, struct bytes headers);
 
 /* ---- vhost.c ---- */
 
@@ -111,7 +115,16 @@ struct routed_message {
     bool ignores_delay;
     void (*on_step)(void *context, const struct route_step *step); /* May be NULL. */
     void *context;
+    bool ignores_copies;
 };
+
+/* The routing keys in a message's CC and BCC headers. */
+struct copy_keys {
+    struct reader cc, bcc;
+};
+
+struct copy_keys copy_keys_of(struct bytes headers);
+bool copy_keys_next(struct copy_keys *keys, struct bytes *key);
 
 /* Leaves the targets, each once, in the broker's plan. */
 void plan_route(const struct broker *broker, struct exchange *exchange,

@@ -33,7 +33,7 @@ static struct channel_view view_channel(const struct channel *channel) {
         .prefetch = (uint32_t)channel->prefetch,
         .global_prefetch = (uint32_t)channel->global_prefetch,
         .confirms = channel->mode == CHANNEL_CONFIRMING,
-        .transactional = channel->mode == CHANNEL_TRANSACTIONAL,
+        .transactional = channel->mode >= CHANNEL_TRANSACTIONAL,
         .has_published = channel->counters.of[COUNT_PUBLISH] > 0,
         .messages_unacked = channel->unacked.count,
         .messages_uncommitted = channel->offers.count,

@@ -195,6 +195,15 @@ bool broker_explain_route(const struct broker *broker, struct bytes vhost, struc
     return true;
 }
 
+size_t broker_count_copies(const struct broker *broker, struct bytes vhost,
+                           const struct message *message) {
+    struct exchange *found = as_exchange(find(broker, vhost, true, message->exchange));
+    struct amqp_properties properties;
+    if (found == NULL || !amqp_properties_decode(message->properties, &properties)) return 0;
+    plan_route(broker, found, &(struct routed_message){message->routing_key, &properties});
+    return broker->plan->count;
+}
+
 static struct message_view view_message(const struct broker *broker, const struct item *item) {
     return (struct message_view){.id = item->key,
                                  .place = item_place(broker, item),

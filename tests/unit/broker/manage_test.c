@@ -148,6 +148,125 @@ static void test_one_delay_is_released_and_the_rest_cancelled(void **state) {
     assert_string_equal(rig_drain(rig, "q"), "quick");
 }
 
+static const char *ask_after(struct rig *rig, uint64_t channel, const char *name,
+                             bool is_exchange) {
+    if (is_exchange)
+        SEND(channel, EXCHANGE_DECLARE,
+             .exchange_declare =
+                 MESSAGE(ExchangeDeclare, exchange_declare, text_field(name), .passive = true));
+    else
+        SEND(channel, QUEUE_DECLARE,
+             .queue_declare =
+                 MESSAGE(QueueDeclare, queue_declare, text_field(name), .passive = true));
+    return rig_seen(rig, channel);
+}
+
+static void test_topic_permissions_cover_cc_and_bcc(void **state) {
+    struct rig *rig = *state;
+    MANAGE(PLAIN, CHANGE(TOPIC_PERMISSION,
+                         .topic_permission = MESSAGE(
+                             TopicPermission, topic_permission, text_field("/"),
+                             text_field("guest"), text_field("amq.topic"), text_field("^open"))));
+    PUBLISH(BOB, "amq.topic", "open", .headers = "CC=[open.too BCC=[open.also");
+    assert_seen(BOB, "");
+    PUBLISH(BOB, "amq.topic", "open", .headers = "CC=[secret");
+    assert_seen(BOB, "403");
+    PUBLISH(CAROL, "amq.topic", "open", .headers = "CC=[open.too BCC=[secret");
+    assert_seen(CAROL, "403");
+}
+
+static void test_a_passive_declare_needs_some_right_to_the_name(void **state) {
+    struct rig *rig = *state;
+    rig_queue(rig, "hers", NULL);
+    rig_queue(rig, "ours", NULL);
+    permit(rig, "^hers");
+    rig_connect(rig, OTHER_CONNECTION, "ann", "/");
+    assert_string_equal(ask_after(rig, OTHER_CHANNEL, "hers", false), "");
+    assert_string_equal(ask_after(rig, OTHER_CHANNEL, "amq.direct", true), "");
+    assert_string_equal(ask_after(rig, OTHER_CHANNEL, "ours", false), "403");
+    assert_string_equal(ask_after(rig, OTHER_CHANNEL + 1, "missing", true), "403");
+    assert_string_equal(ask_after(rig, OTHER_CHANNEL + 2, "hers", true), "404");
+}
+
+static void test_a_users_limits_count_what_is_open_now(void **state) {
+    struct rig *rig = *state;
+    permit(rig, "");
+    MANAGE(PLAIN, CHANGE(USER, .user = MESSAGE(
+                                   User, user, text_field("ann"),
+                                   .limits = rig_table(rig, "max-connections=1 max-channels=3"))));
+    for (int round = 0; round < 2; round++) {
+        rig_connect(rig, OTHER_CONNECTION, "ann", "/");
+        assert_seen(OTHER_CONNECTION, "");
+        rig_connect(rig, OTHER_CONNECTION + 4, "ann", "/");
+        assert_seen(OTHER_CONNECTION + 4, "530");
+        SEND(REQUEST, CHANNEL_OPEN,
+             .channel_open = MESSAGE(ChannelOpen, channel_open, OTHER_CONNECTION, 4));
+        assert_seen(OTHER_CONNECTION, "530");
+    }
+}
+
+static void test_releasing_all_delays_takes_steps_and_spares_later_messages(void **state) {
+    struct rig *rig = *state;
+    rig_exchange(rig, "later", "x-delayed-message", "x-delayed-type=fanout");
+    rig_queue(rig, "q", NULL);
+    rig_bind(rig, "later", "q", "");
+    PUBLISH(ALICE, "later", .headers = "x-delay=900", .copies = 20000);
+    MANAGE(PLAIN, CHANGE(END_DELAYS,
+                         .end_delays = MESSAGE(EndDelays, end_delays, text_field("/"),
+                                               text_field("later"), .release = true, .all = true)));
+    assert_int_equal(rig->done.message_count, 20000);
+    assert_in_range(broker_view_cluster(rig->broker).totals.messages_delayed, 10000, 19999);
+    PUBLISH(ALICE, "later", .headers = "x-delay=500");
+    rig->has_twin = false;
+    rig_advance_ms(rig, 0);
+    assert_int_equal(rig_view(rig, "q").messages_ready, 20000);
+    rig_advance_ms(rig, 501);
+    assert_int_equal(rig_view(rig, "q").messages_ready, 20001);
+}
+
+static void test_a_longer_ttl_by_policy_saves_messages_that_a_get_passed_over(void **state) {
+    struct rig *rig = *state;
+    rig_queue(rig, "q", NULL);
+    MANAGE(PLAIN, CHANGE(POLICY, POLICY("p", "message-ttl=10")));
+    PUBLISH(ALICE, .key = "q", .body = "old", .copies = 20000);
+    rig->now_ms += 11;
+    SEND(BOB, GET, .get = MESSAGE(Get, get, .queue = text_field("q")));
+    MANAGE(PLAIN, CHANGE(POLICY, POLICY("p", "message-ttl=1000")));
+    SEND(BOB, GET, .get = MESSAGE(Get, get, .queue = text_field("q")));
+    assert_seen(BOB, "old");
+}
+
+static void test_policies_in_any_order_of_changes_match_a_fresh_choice(void **state) {
+    struct rig *rig = *state;
+    static const char *const names[] = {"a", "b", "c", "d"}, *const patterns[] = {"^q", "1", "2",
+                                                                                  "no"};
+    static const char *const tables[] = {"max-length=0", "max-length=1", "max-length=2"};
+    uint64_t seed = 1;
+    rig_queue(rig, "q1", NULL);
+    rig_queue(rig, "q2", NULL);
+    for (int round = 0; round < 200; round++) {
+        Pb__Change *change = CHANGE(POLICY, POLICY(names[random_below(&seed, 4)], ""));
+        change->policy->definition = rig_table(rig, tables[random_below(&seed, 3)]);
+        change->policy->pattern = text_field(patterns[random_below(&seed, 4)]);
+        change->policy->priority = (int64_t)random_below(&seed, 3);
+        change->remove = random_below(&seed, 3) == 0;
+        if (random_below(&seed, 3) == 0) change->what_case = PB__CHANGE__WHAT_OPERATOR_POLICY;
+        MANAGE(PLAIN, change);
+        /* The twin chooses afresh, and must keep as many of these. */
+        PUBLISH(ALICE, .key = "q1", .copies = 3);
+        PUBLISH(ALICE, .key = "q2", .copies = 3);
+    }
+}
+
+static void test_a_queue_imported_with_one_policy_gets_an_older_one(void **state) {
+    struct rig *rig = *state;
+    MANAGE(PLAIN, CHANGE(POLICY, POLICY("old", "max-length=1")));
+    MANAGE(PLAIN, CHANGE(OPERATOR_POLICY, POLICY("new", "expires=1000")),
+           CHANGE(QUEUE, QUEUE("/", "q")));
+    rig_put(rig, "q", "ab");
+    assert_string_equal(rig_drain(rig, "q"), "b");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(test_a_list_with_problems_reports_all_and_changes_nothing),
@@ -157,6 +276,13 @@ int main(void) {
         RIG_TEST(test_topic_permissions_expand_the_users_name),
         RIG_TEST(test_a_replay_moves_all_of_its_messages_or_none),
         RIG_TEST(test_one_delay_is_released_and_the_rest_cancelled),
+        RIG_TEST(test_topic_permissions_cover_cc_and_bcc),
+        RIG_TEST(test_a_passive_declare_needs_some_right_to_the_name),
+        RIG_TEST(test_a_users_limits_count_what_is_open_now),
+        RIG_TEST(test_releasing_all_delays_takes_steps_and_spares_later_messages),
+        RIG_TEST(test_a_longer_ttl_by_policy_saves_messages_that_a_get_passed_over),
+        RIG_TEST(test_policies_in_any_order_of_changes_match_a_fresh_choice),
+        RIG_TEST(test_a_queue_imported_with_one_policy_gets_an_older_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -222,6 +222,12 @@ int rig_tear_down(void **state) {
 
 /* ---- What clients do ---- */
 
+static void put_array_of_one(struct buffer *to, const char *text) {
+    size_t array = amqp_put_begin(to, 'A');
+    amqp_put_string(to, bytes_of_text(text));
+    amqp_put_end(to, array);
+}
+
 ProtobufCBinaryData rig_table(struct rig *rig, const char *text) {
     struct buffer table = {0};
     char *copy = memory_copy_text(text != NULL ? text : ""), *rest = NULL;
@@ -231,6 +237,8 @@ ProtobufCBinaryData rig_table(struct rig *rig, const char *text) {
         amqp_put_name(&table, (struct bytes){(uint8_t *)pair, (size_t)(value - pair - 1)});
         if (strcmp(value, "true") == 0)
             amqp_put_boolean(&table, true);
+        else if (value[0] == '[')
+            put_array_of_one(&table, value + 1);
         else if (end != value && *end == '\0')
             amqp_put_integer(&table, integer);
         else

@@ -42,7 +42,7 @@ struct broker *rig_load(struct bytes image, struct problem *problem);
 const char *rig_seen(struct rig *rig, uint64_t subject);
 #define assert_seen(subject, text) assert_string_equal(rig_seen(rig, subject), text)
 
-/* "x-max-length=2 x-overflow=drop-head on=true" as a table. */
+/* "x-max-length=2 x-overflow=drop-head on=true CC=[key" as a table. */
 ProtobufCBinaryData rig_table(struct rig *rig, const char *text);
 
 static inline ProtobufCBinaryData text_field(const char *text) {
