@@ -163,6 +163,7 @@ static void on_confirm(struct channel *channel, struct effect_confirm confirm) {
 
 static void on_done(struct channel *channel, const struct effect_done *done) {
     methods_answer(channel, done);
+    if (done->action == PB__COMMAND__ACTION_RECOVER) output_note_recover(channel);
     if (done->action == PB__COMMAND__ACTION_CHANNEL_CLOSE) set_state(channel, CHANNEL_GONE);
 }
 

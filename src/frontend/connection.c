@@ -307,6 +307,7 @@ void connection_destroy(struct connection *connection) {
     frontend->socket_count--;
     frontend->stats.connections_closed++;
     bytes_free(connection->user);
+    bytes_free(connection->vhost);
     free(connection->ending);
     free(connection->name);
     free(connection);

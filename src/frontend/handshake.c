@@ -235,6 +235,7 @@ static void on_open(struct connection *connection, const struct amqp_method *met
     const struct handshake *handshake = connection->handshake;
     struct io_stream_ends ends;
     io_stream_ends(connection->stream, &ends);
+    connection->vhost = bytes_copy(method->vhost);
     Pb__ConnectionOpen open = PB__CONNECTION_OPEN__INIT;
     open.vhost = field_of_bytes(method->vhost);
     open.user = field_of_bytes(connection->user);

@@ -121,7 +121,6 @@ static void on_frame_without_channel(struct connection *connection,
 struct pass {
     struct connection *connection;
     struct bytes rest;
-    size_t extra_cost_bytes;
     bool has_alarm;
 };
 
@@ -147,7 +146,7 @@ static bool on_channel_frame(struct pass *pass, struct channel *channel,
     } else if (id == AMQP_BASIC_ACK) {
         settle_on_ack(channel, frame->payload);
     } else if (decode(connection, frame->payload, &method)) {
-        pass->extra_cost_bytes += METHOD_COST_BYTES;
+        connection->extra_cost_bytes += METHOD_COST_BYTES;
         methods_dispatch(channel, &method);
     }
     return true;
@@ -168,7 +167,7 @@ static bool on_frame(struct pass *pass, const struct amqp_frame *frame) {
         hold(connection, HOLD_HANDSHAKE);
         return false;
     }
-    pass->extra_cost_bytes += METHOD_COST_BYTES;
+    connection->extra_cost_bytes += METHOD_COST_BYTES;
     on_frame_without_channel(connection, frame);
     return true;
 }
@@ -214,10 +213,11 @@ static size_t read_frames(struct connection *connection, struct bytes data) {
     struct pass pass = {connection, data, .has_alarm = proposer_alarm(proposer) != NULL};
     bool was_open = connection->state == CONNECTION_OPEN;
     size_t allowed_bytes = allowance(connection), cost_bytes = 0;
+    connection->extra_cost_bytes = 0;
     while (pass.rest.size > 0 && connection->state != CONNECTION_GONE) {
         if (cost_bytes >= allowed_bytes && connection->state == CONNECTION_OPEN) break;
         if (!step(&pass)) break;
-        cost_bytes = data.size - pass.rest.size + pass.extra_cost_bytes;
+        cost_bytes = data.size - pass.rest.size + connection->extra_cost_bytes;
     }
     settle_flush(connection);
     connection->method = 0;

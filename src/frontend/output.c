@@ -52,7 +52,8 @@ bool output_has_room(struct connection *connection) {
 }
 
 bool output_is_piled_up(const struct connection *connection) {
-    return connection->output.reply_bytes + io_stream_unsent_bytes(connection->stream) >
+    return connection->output.reply_bytes + connection->output.recovered_bytes +
+               io_stream_unsent_bytes(connection->stream) >
            PILE_BYTES_MAX;
 }
 
@@ -106,9 +107,16 @@ static void drop_first(struct output *output) {
         channel->queued_replies--;
         output->reply_bytes -= record->size;
     }
+    output->recovered_bytes -= min_u64(output->recovered_bytes, record->size);
     output->streaming = NULL;
     backlog_drop_first(&output->backlog);
     channel_release(channel);
+}
+
+void output_note_recover(struct channel *channel) {
+    struct output *output = &channel->connection->output;
+    if (channel->queued_records > 0)
+        output->recovered_bytes = output->backlog.records.size - output->backlog.start;
 }
 
 static void queue_method(struct channel *channel, const struct amqp_method *method) {

@@ -78,7 +78,8 @@ struct settle_run {
 
 struct output {
     struct backlog backlog;
-    size_t reply_bytes; /* Of the records other than deliveries, which nothing else bounds. */
+    size_t reply_bytes;     /* Of the records other than deliveries, which nothing else bounds. */
+    size_t recovered_bytes; /* Of the records up to the latest recover, which renews credit. */
     struct channel *streaming; /* Its staged message is partly written. */
     struct fetch *fetch;
     struct io_timer *breather; /* Made when first needed. */
@@ -102,7 +103,7 @@ struct connection {
     struct io_task task;
     enum connection_state state;
     char *name;
-    struct bytes user;
+    struct bytes user, vhost;
     struct handshake *handshake;
     struct refusal *ending; /* What to say once the close is applied; NULL for close-ok. */
 
@@ -116,6 +117,7 @@ struct connection {
     size_t skip_bytes; /* Of a broken frame. */
     enum hold hold;
     struct unapplied unapplied;
+    size_t extra_cost_bytes; /* What applying this read will cost beyond its size. */
     struct settle_run run;
     size_t assembling_bytes; /* Of half-sent messages, in memory. */
     uint64_t staged_bytes;   /* Of half-sent messages, in the log. */
@@ -154,6 +156,8 @@ struct channel {
     uint64_t low_credit_tag; /* Settling up to here is urgent. */
     uint64_t unreported_tag, reported_tag;
     uint32_t unreported_returns;
+    uint32_t publish_count;
+    size_t sampled_copies; /* How many queues a recent publish reached. */
     size_t queued_records, queued_replies;
     struct channel *next_owing;
 };
@@ -248,6 +252,7 @@ void output_heartbeat(struct connection *connection);
 void output_reply(struct channel *channel, const struct amqp_method *method);
 void output_confirm(struct channel *channel); /* The one that is waiting, if any. */
 void output_message(struct channel *channel, const struct effect *effect);
+void output_note_recover(struct channel *channel);
 void output_pump(struct connection *connection);
 void output_discard(struct connection *connection);
 

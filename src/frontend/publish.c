@@ -2,6 +2,9 @@
 #include "parts.h"
 #include "warren/broker_view.h"
 
+#define COPY_COST_BYTES 32
+#define SAMPLE_PERIOD 61 /* A prime, so as not to keep step with a client's own pattern. */
+
 static bool check_route_header(struct channel *channel, struct amqp_field field) {
     if (field.value.type == 'A') return true;
     channel_fail(channel, AMQP_PRECONDITION_FAILED,
@@ -81,10 +84,22 @@ static bool prepare(struct channel *channel, struct message *message) {
             address_reply(channel, &properties, message));
 }
 
+/* One entry of small messages for a thousand queues each would hold every node's loop for seconds.
+ * So their copies count against what the connection may have unapplied. */
+static void charge_for_copies(struct channel *channel, const struct message *message) {
+    struct connection *connection = channel->connection;
+    if (channel->publish_count++ % SAMPLE_PERIOD == 0)
+        channel->sampled_copies = broker_count_copies(cluster_broker(connection->frontend->cluster),
+                                                      connection->vhost, message);
+    if (channel->sampled_copies > 1)
+        connection->extra_cost_bytes += (channel->sampled_copies - 1) * COPY_COST_BYTES;
+}
+
 void publish_message(struct channel *channel, struct message *message) {
     struct frontend *frontend = channel->connection->frontend;
     if (!prepare(channel, message)) return;
     settle_flush(channel->connection);
+    charge_for_copies(channel, message);
     channel->is_used = true;
     histogram_add(&frontend->stats.message_size_bytes, message->body_size);
     proposer_publish(frontend->proposer, channel->subject.id, message);

@@ -110,3 +110,16 @@ def test_stalled_consumer_does_not_stop_its_queue(b):
     fill(b, queue, 400, 100_000)
     eventually(lambda: b.stat(queue)[0] > 0, True)
     assert len(b.get(queue).data) == 100_000
+
+
+def test_client_that_recovers_without_reading_is_no_longer_read(b):
+    """Each recover has the same messages delivered again, behind those not yet sent."""
+    queue, witness, raw = b.queue(), b.queue(), b.raw()
+    fill(b, queue, 2000, 5000)
+    raw.call(Basic.Qos(prefetch_count=2000), Basic.QosOk)
+    raw.call(Basic.Consume(queue=queue), Basic.ConsumeOk)
+    for _ in range(100):
+        raw.send(Basic.RecoverAsync(requeue=True))
+        raw.write(message(witness))
+        b.stat(witness)
+    assert 0 < b.stat(witness)[0] < 60

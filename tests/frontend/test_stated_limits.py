@@ -183,3 +183,26 @@ def test_consumer_timeout_can_be_set(limited):
     raw.content()
     raw.channel_error(406, "timed out")
     b.holds(queue, "m*")
+
+
+def test_dead_letter_does_not_grow_by_its_cc_at_each_death(b):
+    """Fifty copies of that header would not fit in a log entry."""
+    exchange = b.exchange("fanout")
+    last = b.bound(exchange)
+    for _ in range(50):
+        onward, exchange = exchange, b.exchange("fanout")
+        b.bound(exchange, message_ttl=0, dead_letter_exchange=onward)
+    b.publish(exchange, "", "m", headers={"CC": ["k" * 250] * 400})
+    b.wait_depth(last, 1)
+
+
+def test_burst_to_many_queues_is_applied_in_parts(b):
+    """Each entry is confirmed by one ack, so the acks show how much was applied at once."""
+    exchange, raw, count = b.exchange("fanout"), b.raw().confirming(), 3000
+    for _ in range(200):
+        b.bound(exchange)
+    raw.write(message("", exchange=exchange) * count)
+    confirmed = 0
+    while confirmed < count:
+        before, confirmed = confirmed, raw.expect(Basic.Ack).delivery_tag
+        assert confirmed - before < 400
