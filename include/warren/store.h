@@ -191,6 +191,7 @@ void store_import_abandon(struct store_import *import);
 
 struct store_stats {
     uint64_t disk_bytes, cache_bytes, written_bytes, snapshots_taken;
+    uint64_t snapshot_bytes; /* Of the newest, with its manifest. */
     struct histogram sync_us;
 };
 

@@ -180,6 +180,7 @@ struct cluster *cluster_create(struct io *io, const struct cluster_options *opti
     /* Times of zero must lie long in the past. */
     cluster->awake_ms = cluster->health.started_ms = 10 * (uint64_t)LEASE_MS;
     cluster->awake_read_ms = io_now_ms(io);
+    cluster->snapshots.alarm_live_bytes = UINT64_MAX;
     cluster->tick_timer = io_timer_create(io, on_tick, cluster);
     cluster->chore_timer = io_timer_create(io, cluster_wake, cluster);
     cluster->applier.resume_timer = io_timer_create(io, cluster_wake, cluster);

@@ -197,6 +197,7 @@ void membership_on_request(struct cluster *cluster, const Pb__MemberRequest *req
 struct snapshots {
     struct broker_image *image; /* Waiting for the log to be persisted up to `index`. */
     uint64_t index, term, keep_from_index, requested_index;
+    uint64_t alarm_live_bytes; /* At the last one under this disk alarm, or UINT64_MAX. */
     struct buffer note;
     struct snapshot_receiver *receiver;
 };

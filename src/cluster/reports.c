@@ -1,12 +1,14 @@
 /* What each node tells the others of itself at every tick, and what comes of it: alarms, the
  * renewal of leases, the log clock, a check for divergence, and the status that operators see. */
 #include "parts.h"
+#include "warren/broker_view.h"
 
 #include <stdio.h>
 
 #define BUSY_SAMPLE_MS 200
 #define IDLE_SAMPLE_MS 1000
 #define IDLE_SAMPLES_BEFORE_RELEASE 4
+#define SNAPSHOT_BYTES_PER_MESSAGE 16 /* A generous guess. */
 #define DIVERGENCE_EVERY_MS 10000
 
 static uint64_t memory_max_bytes(const struct cluster *cluster) {
@@ -14,11 +16,19 @@ static uint64_t memory_max_bytes(const struct cluster *cluster) {
     return given != 0 ? given : cluster->health.resources.memory_total_bytes / 10 * 6;
 }
 
+/* Only a snapshot frees disk, so a node without room for its next one could never be drained. */
+static uint64_t snapshot_room_bytes(const struct cluster *cluster) {
+    struct totals_view totals = broker_view_cluster(cluster->broker).totals;
+    uint64_t messages = totals.messages_ready + totals.messages_unacked + totals.messages_delayed;
+    return max_u64(store_stats(cluster->store)->snapshot_bytes,
+                   messages * SNAPSHOT_BYTES_PER_MESSAGE);
+}
+
 /* An alarm ends only a twentieth past its limit, so that it does not flap. */
 static uint32_t own_alarms(const struct cluster *cluster) {
     const struct health *health = &cluster->health;
-    uint64_t disk_min = cluster->options.disk_free_min_bytes,
-             memory_max = memory_max_bytes(cluster);
+    uint64_t disk_min = cluster->options.disk_free_min_bytes + snapshot_room_bytes(cluster);
+    uint64_t memory_max = memory_max_bytes(cluster);
     if (health->alarms & ALARM_DISK) disk_min += disk_min / 20;
     if (health->alarms & ALARM_MEMORY) memory_max -= memory_max / 20;
     return (health->resources.disk_free_bytes < disk_min ? ALARM_DISK : 0) |

@@ -75,10 +75,22 @@ void snapshots_run(struct cluster *cluster) {
     store_snapshot(cluster->store, head, source, snapshots->keep_from_index, on_saved, cluster);
 }
 
+/* Blocked publishers wait for whatever can be freed, however little: the dead log when the alarm
+ * begins, and more each time that the messages have halved. */
+static bool may_end_disk_alarm(const struct cluster *cluster, uint64_t live_bytes) {
+    return cluster->health.alarms & ALARM_DISK &&
+           live_bytes < cluster->snapshots.alarm_live_bytes / 2;
+}
+
 void snapshots_tick(struct cluster *cluster) {
     struct snapshots *snapshots = &cluster->snapshots;
     const struct applier *applier = &cluster->applier;
-    bool is_worth_it = store_tend(cluster->store, broker_live_bytes(cluster->broker));
+    uint64_t live_bytes = broker_live_bytes(cluster->broker);
+    /* An alarm that a running snapshot raises must not call for the next one. */
+    if (!(cluster->health.alarms & ALARM_DISK) && !store_is_snapshotting(cluster->store))
+        snapshots->alarm_live_bytes = UINT64_MAX;
+    bool is_worth_it =
+        store_tend(cluster->store, live_bytes) || may_end_disk_alarm(cluster, live_bytes);
     bool is_requested = snapshots->requested_index > store_snapshot_head(cluster->store).index;
     if (snapshots->image != NULL || store_is_snapshotting(cluster->store) || applier->index == 0)
         return;
@@ -86,6 +98,7 @@ void snapshots_tick(struct cluster *cluster) {
 
     snapshots->image = broker_image_create(cluster->broker);
     snapshots->index = applier->index;
+    snapshots->alarm_live_bytes = live_bytes;
     snapshots->term = store_term(cluster->store, applier->index);
     snapshots->note.size = 0;
     buffer_add_uint(&snapshots->note, applier->members_index, 8);

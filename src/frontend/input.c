@@ -4,6 +4,7 @@
 #define UNAPPLIED_BYTES_MAX (2 * MIB)
 /* A full node still takes a little from each client, so that floods do not shut out the others. */
 #define UNAPPLIED_BYTES_MAX_WHEN_FULL (4 * KIB)
+#define UNFINISHED_BYTES_KEPT (8 * MIB) /* Through any alarm. */
 #define METHOD_COST_BYTES KIB /* Applying a declare costs far more than its few bytes suggest. */
 
 /* ---- Back-pressure ---- */
@@ -43,6 +44,22 @@ static void hold(struct connection *connection, enum hold why) {
         struct bytes reason = bytes_of_text(proposer_alarm(frontend->proposer));
         output_method(connection, &(struct amqp_method){AMQP_CONNECTION_BLOCKED, .text = reason});
     }
+}
+
+/* Consumers cannot free what a publisher has not finished. If that is most of what is stored, it
+ * would wait for good, and every other publisher with it. False if it was refused instead. */
+static bool hold_for_alarm(struct connection *connection, const struct channel *channel) {
+    const struct frontend *frontend = connection->frontend;
+    uint64_t unfinished_bytes = connection->staged_bytes + channel->uncommitted_bytes;
+    if (unfinished_bytes <= UNFINISHED_BYTES_KEPT ||
+        unfinished_bytes <= broker_live_bytes(cluster_broker(frontend->cluster)) / 2) {
+        hold(connection, HOLD_ALARM);
+        return true;
+    }
+    connection_fail(connection, AMQP_RESOURCE_ERROR,
+                    "no room to finish this message or transaction: %s",
+                    proposer_alarm(frontend->proposer));
+    return false;
 }
 
 void input_release(struct connection *connection) {
@@ -134,10 +151,8 @@ static bool on_channel_frame(struct pass *pass, struct channel *channel,
         if (id == AMQP_CHANNEL_CLOSE_OK) channel_on_close_ok(channel);
         return true;
     }
-    if (pass->has_alarm && (id == AMQP_BASIC_PUBLISH || frame->type == AMQP_FRAME_BODY)) {
-        hold(connection, HOLD_ALARM);
-        return false;
-    }
+    if (pass->has_alarm && (id == AMQP_BASIC_PUBLISH || frame->type == AMQP_FRAME_BODY))
+        return !hold_for_alarm(connection, channel);
     struct amqp_method method;
     if (channel->incoming != NULL || frame->type != AMQP_FRAME_METHOD) {
         content_on_frame(channel, frame);

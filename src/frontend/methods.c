@@ -171,6 +171,14 @@ static void on_plain_method(struct channel *channel, const struct amqp_method *m
     propose(channel, method, command);
 }
 
+static void on_tx_method(struct channel *channel, const struct amqp_method *method) {
+    if (method->id == AMQP_TX_SELECT)
+        channel->is_transactional = true;
+    else
+        channel->uncommitted_bytes = 0;
+    on_plain_method(channel, method);
+}
+
 static void on_recover(struct channel *channel, const struct amqp_method *method) {
     if (method->requeue)
         on_plain_method(channel, method);
@@ -195,9 +203,9 @@ static const struct route {
     {AMQP_BASIC_PUBLISH, NULL, ACTION(STAGE)},
     {AMQP_BASIC_NACK, settle_on_refusal, ACTION(SETTLE)},
     {AMQP_BASIC_REJECT, settle_on_refusal, ACTION(SETTLE)},
-    {AMQP_TX_COMMIT, on_plain_method, ACTION(TX_COMMIT), AMQP_TX_COMMIT_OK},
-    {AMQP_TX_ROLLBACK, on_plain_method, ACTION(TX_ROLLBACK), AMQP_TX_ROLLBACK_OK},
-    {AMQP_TX_SELECT, on_plain_method, ACTION(TX_SELECT), AMQP_TX_SELECT_OK},
+    {AMQP_TX_COMMIT, on_tx_method, ACTION(TX_COMMIT), AMQP_TX_COMMIT_OK},
+    {AMQP_TX_ROLLBACK, on_tx_method, ACTION(TX_ROLLBACK), AMQP_TX_ROLLBACK_OK},
+    {AMQP_TX_SELECT, on_tx_method, ACTION(TX_SELECT), AMQP_TX_SELECT_OK},
     {AMQP_CONFIRM_SELECT, on_plain_method, ACTION(CONFIRM_SELECT), AMQP_CONFIRM_SELECT_OK},
     {AMQP_BASIC_QOS, on_qos, ACTION(QOS), AMQP_BASIC_QOS_OK},
     {AMQP_BASIC_CONSUME, on_consume, ACTION(CONSUME), AMQP_BASIC_CONSUME_OK},

@@ -146,8 +146,9 @@ struct channel {
     uint16_t number;
     enum channel_state state;
     bool is_used; /* It has proposed more than its own opening. */
-    bool is_owing, client_has_closed;
-    uint32_t failed_method; /* While CHANNEL_FAILING. */
+    bool is_owing, client_has_closed, is_transactional;
+    uint64_t uncommitted_bytes; /* Of the bodies in its open transaction. */
+    uint32_t failed_method;     /* While CHANNEL_FAILING. */
     struct incoming *incoming;
     struct bytes reply_address, reply_tag; /* Of its direct reply-to consumer. */
 

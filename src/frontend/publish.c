@@ -101,6 +101,7 @@ void publish_message(struct channel *channel, struct message *message) {
     settle_flush(channel->connection);
     charge_for_copies(channel, message);
     channel->is_used = true;
+    if (channel->is_transactional) channel->uncommitted_bytes += message->body_size;
     histogram_add(&frontend->stats.message_size_bytes, message->body_size);
     proposer_publish(frontend->proposer, channel->subject.id, message);
 }

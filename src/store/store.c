@@ -262,8 +262,9 @@ void store_close(struct store *store) {
 
 void store_count_disk(struct store *store) {
     const struct catalog *catalog = store->catalog;
-    uint64_t bytes = store->reaper.held_bytes + catalog->manifest_bytes;
-    if (catalog->snapshot != NULL) bytes += catalog->snapshot->size;
+    store->stats.snapshot_bytes =
+        catalog->manifest_bytes + (catalog->snapshot != NULL ? catalog->snapshot->size : 0);
+    uint64_t bytes = store->reaper.held_bytes + store->stats.snapshot_bytes;
     if (store->writer.spare != NULL) bytes += store->writer.spare->size;
     for (size_t i = 0; i < store->log.segment_count; i++) bytes += store->log.segments[i]->size;
     for (size_t i = 0; i < catalog->file_count; i++)

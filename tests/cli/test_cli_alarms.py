@@ -44,7 +44,7 @@ def test_a_disk_that_messages_filled_unblocks_once_they_are_gone(make_cluster, w
         pytest.skip("this user may not mount a small disk in a namespace")
     node = make_cluster(1, prefix=small_disk, flags=[
         "--data-dir", str(tmp_path / "data"), "--disk-free-min", "48MiB", "--segment-size", "1MiB",
-        "--snapshot-after", "4MiB"]).node(1)
+    ]).node(1)
     publisher = connect(node, blocked_seconds=0.01)
     channel = publisher.channel()
     channel.queue_declare("jobs", durable=True)

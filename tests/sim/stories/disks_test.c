@@ -4,13 +4,16 @@
 #define HOUR_US (3600 * UINT64_C(1000000))
 #define FLOOD_MIB 68 /* More than a node may hold unwritten. */
 
+static const char *one_mebibyte(void) {
+    static char text[MIB + 1];
+    return memset(text, 'x', MIB);
+}
+
 static void hang_disk_and_flood(struct sim *sim, uint32_t hung, uint32_t other) {
     machine_settings(sim->nodes[hung].machine)->disk_delay_us = HOUR_US;
     struct person *alice = sim_publisher(sim, "large", other);
-    static char text[MIB + 1];
-    memset(text, 'x', MIB);
     while (alice->published < FLOOD_MIB) {
-        person_publish(alice, text);
+        person_publish(alice, one_mebibyte());
         assert_true(SIM_UNTIL(sim, 3000, alice->confirmed == alice->published));
     }
 }
@@ -122,6 +125,58 @@ static void test_data_set_aside_goes_even_if_a_crash_follows_the_recovery(void *
     EVENTUALLY(sim, !machine_file(sim->nodes[node].machine, "/data/set-aside/metadata", &size));
 }
 
+static bool is_blocked(struct sim *sim) {
+    return proposer_alarm(cluster_proposer(sim_cluster(sim, 1))) != NULL;
+}
+
+static void restart_with_free_disk(struct sim *sim, uint64_t min_bytes, uint64_t spare_bytes) {
+    struct machine *machine = sim->nodes[1].machine;
+    sim_crash(sim, 1, CRASH_KILL);
+    sim->nodes[1].options.cluster.disk_free_min_bytes = min_bytes;
+    machine_settings(machine)->disk_bytes =
+        machine_disk_used_bytes(machine) + min_bytes + spare_bytes;
+    assert_true(sim_start(sim, 1));
+    EVENTUALLY(sim, sim_is_serving(sim, 1));
+}
+
+static void test_disk_alarm_ends_though_too_little_was_freed_for_a_usual_snapshot(void **state) {
+    struct sim *sim = *state;
+    sim->nodes[1].options.cluster.store_tuning.snapshot_after_bytes = 64 * MIB;
+    restart_with_free_disk(sim, MIB, 2 * MIB);
+    struct person *alice = sim_count_up(sim, "jobs", 1);
+    EVENTUALLY(sim, is_blocked(sim));
+    person_stop(alice);
+    sim_advance_ms(sim, 1000);
+    sim_count_along(sim, "jobs", 1);
+    EVENTUALLY(sim, !is_blocked(sim) && alice->confirmed == alice->published);
+}
+
+/* Space is freed only by a snapshot, so a disk without room for one could never be drained. */
+static void test_disk_alarm_leaves_room_for_a_snapshot(void **state) {
+    struct sim *sim = *state;
+    restart_with_free_disk(sim, 128 * KIB, 4 * MIB);
+    struct person *alice = sim_publisher(sim, "jobs", 1);
+    do {
+        for (int i = 0; i < 500; i++) person_publish(alice, "x");
+        sim_advance_ms(sim, 100);
+    } while (SIM_UNTIL(sim, 3000, !is_blocked(sim)));
+    sim_publisher(sim, "other", 1);
+    sim_snapshot(sim, 1);
+}
+
+static void test_transaction_that_fills_the_disk_by_itself_is_refused(void **state) {
+    struct sim *sim = *state;
+    restart_with_free_disk(sim, 8 * MIB, 12 * MIB);
+    struct person *alice = sim_consume(sim, "jobs", (struct consume){.node = 1});
+    client_send(alice->client, (struct amqp_method){AMQP_TX_SELECT});
+    while (alice->published < 16 && !alice->client->is_closed) {
+        person_publish(alice, one_mebibyte());
+        sim_advance_ms(sim, 300);
+    }
+    assert_int_equal(alice->client->reply_code, 506);
+    EVENTUALLY(sim, !is_blocked(sim));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_leader_with_a_hung_disk_hands_over, three),
@@ -131,6 +186,9 @@ int main(void) {
         STORY(test_nodes_that_are_all_damaged_keep_what_they_have, three),
         STORY(test_damaged_node_waits_for_one_that_is_behind, three),
         STORY(test_data_set_aside_goes_even_if_a_crash_follows_the_recovery, three),
+        STORY(test_disk_alarm_ends_though_too_little_was_freed_for_a_usual_snapshot, one),
+        STORY(test_disk_alarm_leaves_room_for_a_snapshot, one),
+        STORY(test_transaction_that_fills_the_disk_by_itself_is_refused, one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -59,8 +59,8 @@ struct cluster_status sim_status(const struct sim *sim, uint32_t id) {
 
 void sim_snapshot(struct sim *sim, uint32_t id) {
     uint64_t index = cluster_request_snapshot(sim_cluster(sim, id));
-    struct store *store = cluster_store(sim_cluster(sim, id));
-    EVENTUALLY(sim, store_snapshot_head(store).index >= index && !store_is_snapshotting(store));
+    EVENTUALLY(sim, sim_status(sim, id).snapshot_index >= index &&
+                        !store_is_snapshotting(cluster_store(sim_cluster(sim, id))));
 }
 
 static void on_method(void *context, const struct amqp_method *method) {
