@@ -44,6 +44,8 @@ struct store_tuning {
     size_t segment_bytes, cache_bytes, snapshot_after_bytes;
 };
 
+bool store_exists(struct io *io, const char *path); /* Changes nothing. */
+
 /* Creates or locks the directory, cuts a torn tail, finishes or forgets an interrupted install, and
  * makes what it found durable. Blocks. On failure: NULL, and `fault` and `problem` say why. */
 struct store *store_open(struct io *io, const char *path, struct store_tuning tuning,

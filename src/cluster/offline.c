@@ -36,31 +36,46 @@ static bool open_directory(struct offline *offline) {
            identity_load(&offline->identity, offline->store, offline->problem);
 }
 
-/* The new cluster id is saved first. From then on the old members refuse this node, so if the
- * CHANGE is lost in a crash it merely has no majority, and the command can be run again. */
-static bool found_anew(struct offline *offline) {
+static void found_anew(struct offline *offline) {
     struct identity *identity = &offline->identity;
     struct store *store = offline->store;
     identity->cluster_id = random_id(offline->io);
     identity->term = max_u64(identity->term, store_term(store, store_last_index(store))) + 1;
     identity->voted_for = identity->raft_id;
     identity->is_joining = identity->must_rejoin = false;
-    if (identity_save(identity, store)) {
-        struct raft_configuration members;
-        raft_configuration_init(&members);
-        configuration_add(&members, identity->raft_id, "", RAFT_VOTER);
-        if (directory_append_members(store, identity->term, members)) return true;
-    }
-    return problem_set(offline->problem, "cannot write to %s; check its free space", offline->path);
 }
 
+static bool was_written(struct offline *offline, bool is_written) {
+    return is_written ||
+           problem_set(offline->problem, "cannot write to %s; check its free space", offline->path);
+}
+
+static bool save_identity(struct offline *offline) {
+    return was_written(offline, identity_save(&offline->identity, offline->store));
+}
+
+static bool append_sole_member(struct offline *offline) {
+    struct raft_configuration members;
+    raft_configuration_init(&members);
+    configuration_add(&members, offline->identity.raft_id, "", RAFT_VOTER);
+    return was_written(offline,
+                       directory_append_members(offline->store, offline->identity.term, members));
+}
+
+/* The new cluster id is saved first. From then on the old members refuse this node, so if the
+ * CHANGE is lost in a crash it merely has no majority, and the command can be run again. */
 bool cluster_recover(struct io *io, const char *data_path, struct problem *problem) {
     struct offline offline = {.io = io, .path = data_path, .problem = problem};
     bool is_done =
+        (store_exists(io, data_path) ||
+         problem_set(problem, "%s is not a node's data directory", data_path)) &&
         open_directory(&offline) &&
         (store_last_index(offline.store) > 1 ||
-         problem_set(problem, "%s holds no messages or definitions to recover", data_path)) &&
+         problem_set(problem, "%s holds no messages or definitions to recover", data_path));
+    if (is_done) {
         found_anew(&offline);
+        is_done = save_identity(&offline) && append_sole_member(&offline);
+    }
     store_close(offline.store);
     return is_done;
 }
@@ -77,10 +92,11 @@ static bool import_backup(struct offline *offline, bool (*next)(void *context, s
         store_import_abandon(import);
         return false;
     }
-    return store_import_install(import) ||
-           problem_set(offline->problem, "cannot write to %s; check its free space", offline->path);
+    return was_written(offline, store_import_install(import));
 }
 
+/* The identity is saved last. Without one the node does not start, and the command can be run
+ * again. */
 bool cluster_restore(struct io *io, const char *data_path, uint32_t node_id,
                      bool (*next)(void *context, struct bytes *piece), void *context,
                      struct problem *problem) {
@@ -92,7 +108,8 @@ bool cluster_restore(struct io *io, const char *data_path, uint32_t node_id,
                    import_backup(&offline, next, context);
     if (is_done) {
         identity_join(&offline.identity, io, node_id);
-        is_done = found_anew(&offline);
+        found_anew(&offline);
+        is_done = append_sole_member(&offline) && save_identity(&offline);
     }
     store_close(offline.store);
     broker_destroy(offline.broker);

@@ -174,6 +174,10 @@ static void start_generation(struct store *store) {
     store_count_disk(store);
 }
 
+bool store_exists(struct io *io, const char *path) {
+    return directory_has(&(struct directory){io, (char *)path}, METADATA_NAME);
+}
+
 struct store *store_open(struct io *io, const char *path, struct store_tuning tuning,
                          const struct store_handlers *handlers, void *context,
                          enum store_fault *fault, struct problem *problem) {

@@ -175,24 +175,59 @@ static bool next_piece(void *context, struct bytes *piece) {
     return piece->size > 0;
 }
 
-static void test_backup_starts_a_new_cluster(void **state) {
-    struct sim *sim = *state;
-    struct person *alice = sim_fill_queue(sim, 1);
+static struct backup back_up(struct sim *sim) {
     sim_snapshot(sim, 1);
     struct backup backup = {store_export_open(cluster_store(sim_cluster(sim, 1)))};
     store_export_read(backup.export, on_piece, &backup);
     EVENTUALLY(sim, backup.is_whole);
     store_export_close(backup.export);
+    return backup;
+}
 
+static bool restore(struct io *io, struct backup *backup) {
+    backup->unread = reader_of(buffer_bytes(&backup->bytes));
+    return cluster_restore(io, SIM_DATA_PATH, 3, next_piece, backup, &(struct problem){0});
+}
+
+static void test_backup_starts_a_new_cluster(void **state) {
+    struct sim *sim = *state;
+    struct person *alice = sim_fill_queue(sim, 1);
+    struct backup backup = back_up(sim);
     struct io *io = kill_all_but_the_disk_of(sim, 3);
     machine_wipe(sim->nodes[3].machine);
-    backup.unread = reader_of(buffer_bytes(&backup.bytes));
-    struct problem problem;
-    if (!cluster_restore(io, SIM_DATA_PATH, 3, next_piece, &backup, &problem))
-        fail_msg("%s", problem.text);
+    assert_true(restore(io, &backup));
     buffer_deinit(&backup.bytes);
     assert_true(sim_start(sim, 3));
     sim_expect_counted(sim, alice, 3);
+}
+
+static void test_restore_that_loses_power_at_any_point_is_whole_or_can_be_run_again(void **state) {
+    struct sim *sim = *state;
+    struct machine *machine = sim->nodes[3].machine;
+    sim_publish(sim, "jobs", "resize");
+    struct backup backup = back_up(sim);
+    bool is_done = false;
+    for (uint64_t changes = 0; !is_done; changes++) {
+        struct io *io = kill_all_but_the_disk_of(sim, 3);
+        machine_wipe(machine);
+        machine_crash_after_changes(machine, changes, CRASH_POWER_CUT);
+        restore(io, &backup);
+        is_done = machine_is_up(machine);
+        restore(kill_all_but_the_disk_of(sim, 3), &backup); /* Refused if the first got through. */
+        assert_true(sim_start(sim, 3));
+        EVENTUALLY(sim, sim_is_serving(sim, 3));
+        assert_string_equal(sim_received(sim_consume(sim, "jobs", (struct consume){.node = 3})),
+                            "resize");
+    }
+    buffer_deinit(&backup.bytes);
+}
+
+static void test_recovery_leaves_a_directory_that_is_not_a_nodes_alone(void **state) {
+    struct sim *sim = *state;
+    struct io *io = kill_all_but_the_disk_of(sim, 1);
+    uint64_t changes = machine_changes(sim->nodes[1].machine);
+    assert_false(cluster_recover(io, "/", &(struct problem){0}));
+    assert_int_equal(machine_changes(sim->nodes[1].machine), changes);
 }
 
 int main(void) {
@@ -209,6 +244,8 @@ int main(void) {
         STORY(test_sole_voter_starts_each_time_in_a_new_term, one),
         STORY(test_last_survivor_can_be_made_a_cluster_of_its_own, three),
         STORY(test_backup_starts_a_new_cluster, three),
+        STORY(test_restore_that_loses_power_at_any_point_is_whole_or_can_be_run_again, three),
+        STORY(test_recovery_leaves_a_directory_that_is_not_a_nodes_alone, one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
