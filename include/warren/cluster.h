@@ -21,6 +21,7 @@ struct cluster_options {
     /* With this node among them. None for a cluster of one that listens for no peer. */
     struct peer_address peers[CLUSTER_NODES_MAX];
     size_t peer_count;
+    const char *listen_address; /* For peers. NULL for its own entry among them. */
     bool joins; /* With a new data directory, ask the peers to be added instead of founding. */
     struct io_tls *peer_tls;
     uint64_t disk_free_min_bytes; /* Below this, or above the next, publishers are blocked. */
@@ -31,9 +32,10 @@ struct cluster_options {
 };
 
 enum cluster_end {
-    CLUSTER_STOPPED, /* As cluster_stop asked. */
-    CLUSTER_FAILED,  /* It cannot go on, and has logged why. */
-    CLUSTER_RESTART, /* Create it again: it will set its data aside and recover from its peers. */
+    CLUSTER_STOPPED,  /* As cluster_stop asked. */
+    CLUSTER_FAILED,   /* It cannot go on, and has logged why. */
+    CLUSTER_UNWANTED, /* The same, and no restart helps: the others will not have this data. */
+    CLUSTER_RESTART,  /* Create it again: it will set its data aside and recover from its peers. */
 };
 
 /* Opens the data directory and starts. After `on_end`, which comes at most once, only

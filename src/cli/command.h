@@ -11,6 +11,7 @@ struct invocation {
     const char *const *operands; /* Those after the command's name. Ends with NULL. */
     size_t operand_count;
     struct problem problem; /* Why the command failed, unless it has said so itself. */
+    bool needs_a_person;    /* As with a bad setting, so a service manager must not try again. */
 };
 
 struct command {

@@ -50,7 +50,8 @@ static int run(struct invocation *invocation, int argc, char **argv) {
         problem_set(&invocation->problem, "'%s' must come first", invocation->command->name);
         return EXIT_USAGE;
     }
-    return invocation->command->run(invocation) ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (invocation->command->run(invocation)) return EXIT_SUCCESS;
+    return invocation->needs_a_person ? EXIT_USAGE : EXIT_FAILURE;
 }
 
 int main(int argc, char **argv) {

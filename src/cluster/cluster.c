@@ -42,14 +42,14 @@ void cluster_end(struct cluster *cluster, enum cluster_end end) {
     cluster_wake(cluster);
 }
 
-void cluster_fail(struct cluster *cluster, const char *format, ...) {
+void cluster_fail_as(struct cluster *cluster, enum cluster_end end, const char *format, ...) {
     struct problem problem;
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(problem.text, sizeof problem.text, format, arguments);
     va_end(arguments);
     if (!cluster->has_ended) log_error("%s", problem.text);
-    cluster_end(cluster, CLUSTER_FAILED);
+    cluster_end(cluster, end);
 }
 
 bool cluster_save_identity(struct cluster *cluster) {
@@ -148,7 +148,7 @@ static void give_up_if_stuck(struct cluster *cluster) {
         cluster->followed_ms = now_ms;
     cluster->followed_index = index;
     if (proposer_is_serving(cluster->proposer) && now_ms - cluster->followed_ms >= LEASE_MS)
-        proposer_lose_lease(cluster->proposer, "this node's disk does not keep up with the leader");
+        proposer_lose_lease(cluster->proposer, "this node cannot keep up with the leader");
 }
 
 static void on_tick(void *context) {

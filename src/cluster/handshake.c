@@ -49,10 +49,10 @@ static bool is_own_id_disputed(struct cluster *cluster, Pb__Pin *const *pins, si
     if (!identity_disagrees(&cluster->identity, pins, count, cluster->identity.raft_id))
         return false;
     if (has_history(cluster))
-        cluster_fail(cluster,
-                     "the other nodes know node %u by another data directory than %s; start it "
-                     "with the right one, or move this one away and start it with --join",
-                     cluster->options.node_id, cluster->options.data_path);
+        cluster_fail_as(cluster, CLUSTER_UNWANTED,
+                        "the other nodes know node %u by another data directory than %s; start it "
+                        "with the right one, or move this one away and start it with --join",
+                        cluster->options.node_id, cluster->options.data_path);
     else
         cluster_rejoin(cluster, "this node has lost the data directory that its peers knew");
     return true;
@@ -85,11 +85,11 @@ static bool check_cluster(struct cluster *cluster, const Pb__Hello *hello,
     if (hello->has_history && !has_history(cluster))
         cluster_rejoin(cluster, "this node is new and its peers already form a cluster");
     else if (must_yield_to(cluster, hello))
-        cluster_fail(cluster,
-                     "%s holds a cluster of one, and node %u in --peers serves another cluster; to "
-                     "join that one, move %s away and start this node with --join",
-                     cluster->options.data_path, node_id_of(hello->raft_id),
-                     cluster->options.data_path);
+        cluster_fail_as(
+            cluster, CLUSTER_UNWANTED,
+            "%s holds a cluster of one, and node %u in --peers serves another cluster; to "
+            "join that one, move %s away and start this node with --join",
+            cluster->options.data_path, node_id_of(hello->raft_id), cluster->options.data_path);
     return problem_set(refusal,
                        "it belongs to another cluster; founders must list the same node ids in "
                        "--peers, and a node that joins must start with an empty data directory");

@@ -180,10 +180,10 @@ static void on_dismissal(struct cluster *cluster, const Pb__Dismissal *dismissal
                     "the log lacks entries that this node had synced, so its disk has lost "
                     "writes or its data directory is an older copy");
     else if (!cluster->identity.is_joining)
-        cluster_fail(cluster,
-                     "this node was removed from the cluster; to add it again, delete %s and "
-                     "start it with --join",
-                     cluster->options.data_path);
+        cluster_fail_as(cluster, CLUSTER_UNWANTED,
+                        "this node was removed from the cluster; to add it again, delete %s and "
+                        "start it with --join",
+                        cluster->options.data_path);
 }
 
 void messages_receive(struct peer *peer, const Pb__PeerMessage *message, struct log_entry *tail) {

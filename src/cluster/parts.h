@@ -286,7 +286,9 @@ bool directory_append_members(struct store *store, uint64_t term,
 void cluster_wake(void *context); /* The cluster. */
 /* Nothing is stepped, sent or applied after this, and on_end follows. */
 void cluster_end(struct cluster *cluster, enum cluster_end end);
-PRINTF_LIKE(2) void cluster_fail(struct cluster *cluster, const char *format, ...);
+PRINTF_LIKE(3)
+void cluster_fail_as(struct cluster *cluster, enum cluster_end end, const char *format, ...);
+#define cluster_fail(cluster, ...) cluster_fail_as(cluster, CLUSTER_FAILED, __VA_ARGS__)
 void cluster_rejoin(struct cluster *cluster, const char *cause);
 bool cluster_save_identity(struct cluster *cluster);
 /* Monotonic time less any long stall of this process. Silence is measured on it, as a node that

@@ -224,8 +224,10 @@ bool peers_start(struct cluster *cluster, struct problem *problem) {
                            "%s belongs to a cluster of several nodes; start it with --peers and "
                            "--secret-file",
                            options->data_path);
-    peers->listener = io_listen(cluster->io, peers_own_address(cluster), options->peer_tls,
-                                handshake_accept, cluster, problem);
+    const char *address =
+        options->listen_address ? options->listen_address : peers_own_address(cluster);
+    peers->listener =
+        io_listen(cluster->io, address, options->peer_tls, handshake_accept, cluster, problem);
     for (size_t i = 0; i < options->peer_count; i++) {
         if (options->peers[i].node_id == options->node_id) continue;
         struct peer *peer = find_or_add(cluster, options->peers[i].node_id);

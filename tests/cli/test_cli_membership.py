@@ -72,7 +72,7 @@ def test_leadership_moves_and_the_leader_can_be_removed(make_cluster, warren):
             assert cluster.leader().id == node_id
         cli("nodes", "remove", 3)
         assert voters(cluster.node(1)) == [1, 2]
-        cluster.node(3).wait_exit()
+        assert cluster.node(3).wait_exit() == 2
         assert "removed" in cluster.node(3).log()
     assert drain(cluster.node(2), "jobs") == load.confirmed
 

@@ -78,7 +78,8 @@ void manual_print(void) {
                    SCOPE_CLIENT);
     print_settings("OTHER FLAGS", "The commands above say which of these they take.",
                    SCOPE_COMMAND);
-    puts(".SH EXIT STATUS\n0 on success, 1 on failure, and 2 for a bad command, flag or setting.\n"
+    puts(".SH EXIT STATUS\n0 on success, 1 on failure, and 2 for a bad command, flag or setting, "
+         "or a node that its cluster will not have.\n"
          ".SH FILES\n.TP\n.I /etc/warren/warren.conf\nThe settings of the systemd service.\n"
          ".TP\n.I /var/lib/warren\nIts data directory.");
 }

@@ -80,6 +80,7 @@ static struct cluster_options cluster_options_of(const struct settings *settings
         .node_id = (uint32_t)settings->node_id,
         .data_path = settings->data_dir,
         .peer_count = settings->peers.count,
+        .listen_address = settings->peer_listen,
         .joins = settings->join,
         .disk_free_min_bytes = settings->disk_free_min_bytes,
         .memory_max_bytes = settings->memory_max_bytes,

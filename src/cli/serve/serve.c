@@ -5,7 +5,6 @@
 #include "warren/log.h"
 
 #include <signal.h>
-#include <sys/resource.h>
 
 struct server {
     const struct settings *settings;
@@ -84,23 +83,14 @@ static bool run_until_end(struct server *server, struct problem *problem) {
         if (!run_node(server, problem)) return false;
     } while (server->end == CLUSTER_RESTART && !server->is_stopping);
     problem->text[0] = '\0'; /* A node that fails has logged why. */
-    if (server->end == CLUSTER_FAILED) return false;
+    if (server->end == CLUSTER_FAILED || server->end == CLUSTER_UNWANTED) return false;
     log_info("stopped");
     return true;
-}
-
-/* The usual soft limit of 1,024 exists for programs that use select, and would cap connections. */
-static void raise_file_limit(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-    limit.rlim_cur = limit.rlim_max;
-    (void)setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 static bool serve(struct invocation *invocation) {
     struct server server = {.settings = &invocation->settings};
     log_set_level((enum log_level)server.settings->log_level);
-    raise_file_limit();
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN); /* A write past a size limit then fails, and is reported. */
 
@@ -108,6 +98,7 @@ static bool serve(struct invocation *invocation) {
     if (is_done) {
         server.io = io_create();
         is_done = run_until_end(&server, &invocation->problem);
+        invocation->needs_a_person = server.end == CLUSTER_UNWANTED;
         io_destroy(server.io);
     }
     serve_options_deinit(&server.options);

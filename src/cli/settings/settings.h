@@ -21,7 +21,7 @@ struct text_list {
 struct settings {
     struct arena texts;
 
-    const char *config, *data_dir, *secret_file;
+    const char *config, *data_dir, *secret_file, *peer_listen;
     uint64_t node_id;
     struct peer_list peers;
     bool join;

@@ -11,6 +11,8 @@ static const struct setting identity[] = {
     {"peers", &value_peers, AT(peers), NULL,
      "Where each node listens for the others, this one included. Without it the node is a cluster "
      "of one."},
+    {"peer-listen", &value_listener, AT(peer_listen), NULL,
+     "Where to listen for the other nodes, if not on this node's entry of --peers."},
     {"join", &value_switch, AT(join), NULL,
      "With a new data directory, ask the peers to be added instead of founding a cluster."},
     {"secret-file", &value_file, AT(secret_file), NULL,

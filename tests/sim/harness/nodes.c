@@ -109,7 +109,7 @@ static void supervise(struct sim *sim, struct sim_node *node) {
         destroy_node(node);
     } else if (node->is_ending) {
         destroy_node(node);
-        node->failures += node->end == CLUSTER_FAILED;
+        node->failures += node->end == CLUSTER_FAILED || node->end == CLUSTER_UNWANTED;
         if (node->end == CLUSTER_RESTART && machine_is_up(node->machine))
             sim_start(sim, node->id);
         else

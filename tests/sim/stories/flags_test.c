@@ -109,6 +109,23 @@ static void test_node_that_moved_gets_its_snapshot_at_the_new_address(void **sta
     sim_expect_full_member(sim, moved, alice);
 }
 
+static void test_node_may_listen_elsewhere_than_its_peers_entry_says(void **state) {
+    struct sim *sim = *state;
+    sim_crash(sim, 1, CRASH_KILL);
+    flags_of(sim, 1)->listen_address = "0.0.0.0:15672";
+    assert_true(sim_start(sim, 1));
+    EVENTUALLY(sim, sim_is_whole(sim));
+    struct person *alice = sim_fill_queue(sim, 1);
+    /* A newcomer is unknown to node 1, and so has to dial. */
+    uint32_t second = sim_add_node(sim);
+    assert_false(SIM_UNTIL(sim, 3000, sim_is_whole(sim)));
+    sim_crash(sim, second, CRASH_KILL);
+    flags_of(sim, second)->peers[0].address[strlen("node1:")] = '1';
+    assert_true(sim_start(sim, second));
+    EVENTUALLY(sim, sim_is_whole(sim));
+    sim_expect_counted(sim, alice, second);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_founders_that_were_first_told_to_join_found_their_cluster, three),
@@ -118,6 +135,7 @@ int main(void) {
         STORY(test_nodes_that_first_ran_alone_do_not_pass_for_a_cluster, three),
         STORY(test_node_that_first_ran_alone_does_not_serve_beside_the_other_two, three),
         STORY(test_node_that_moved_gets_its_snapshot_at_the_new_address, three),
+        STORY(test_node_may_listen_elsewhere_than_its_peers_entry_says, one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
