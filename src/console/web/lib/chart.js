@@ -3,11 +3,12 @@
 import { h, show } from './dom.js';
 import * as format from './format.js';
 
-const SPANS_S = [60, 120, 300];
+const SPAN_MIN_S = 60;
+const SPAN_MAX_S = 300;
 const GAP_S = 5;
 
 const colorOf = (element) => getComputedStyle(element).color;
-const ago = (seconds) => (seconds > -0.5 ? 'now' : `${format.duration(-1000 * seconds)} ago`);
+const ago = (seconds) => (seconds > -0.5 ? 'now' : `${Math.round(-seconds)} s ago`);
 
 function configuration(names, { formatValue, formatTick = format.compact, precision = 0 }) {
   const label = ({ dataset, parsed }) => ` ${dataset.label}: ${formatValue(parsed.y)}`;
@@ -71,7 +72,7 @@ export function liveChart(title, names, options, samples = []) {
       dataset.borderColor = dataset.backgroundColor = colorOf(swatches[i]);
     });
     const { x, y } = chart.options.scales;
-    x.min = -SPANS_S.find((span) => now - samples[0].at <= span);
+    x.min = -Math.max(SPAN_MIN_S, 20 * Math.ceil((now - samples[0].at) / 20));
     x.ticks.color = y.ticks.color = colorOf(legend);
     y.grid.color = getComputedStyle(element).borderTopColor;
     chart.update();
@@ -82,7 +83,7 @@ export function liveChart(title, names, options, samples = []) {
     if (!element.isConnected) return;
     const now = performance.now() / 1000;
     samples.push({ at: now, values });
-    while (now - samples[0].at > SPANS_S.at(-1)) samples.shift();
+    while (now - samples[0].at > SPAN_MAX_S) samples.shift();
     values.forEach((value, i) =>
       show(readings[i], value === null ? format.NOTHING : options.formatValue(value)),
     );

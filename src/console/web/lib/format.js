@@ -24,17 +24,25 @@ export const NOTHING = '–';
 function scaled(value, units) {
   if (value === null || value === undefined) return NOTHING;
   const [unit, size] = units.find(([, each]) => value >= each) ?? units.at(-1);
-  return `${brief.format(value / size)}\u00a0${unit}`;
+  return `${brief.format(value / size)} ${unit}`;
 }
 
 export const count = (value) => whole.format(value ?? 0);
 export const compact = (value) => short.format(value);
 export const bytes = (value) => scaled(value, BYTE_UNITS);
-export const duration = (ms) => scaled(ms, TIME_UNITS);
 export const time = (ms) => new Date(ms).toLocaleString();
 export const rate = (value) => `${value < 10 ? Number(value.toFixed(1)) : count(value)}/s`;
 export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
 export const yesOrNo = (value) => (value ? 'Yes' : 'No');
+
+/** From a minute up it is two whole units, as in 1 h 30 min. */
+export function duration(ms) {
+  if (!(ms >= 60000)) return scaled(ms, TIME_UNITS);
+  const first = TIME_UNITS.findIndex(([, size]) => ms >= size);
+  const [[unit, size], [nextUnit, nextSize]] = TIME_UNITS.slice(first);
+  const rest = Math.floor((ms % size) / nextSize);
+  return `${count(Math.floor(ms / size))} ${unit}${rest > 0 ? ` ${rest} ${nextUnit}` : ''}`;
+}
 
 /** Any value of a header or an argument. */
 export const text = (value) => (typeof value === 'string' && value ? value : JSON.stringify(value));
