@@ -47,7 +47,8 @@ struct admin *admin_create(struct io *io, struct node *node, const struct admin_
                               .options = &admin->options,
                               .bridge = bridge_create(io),
                               .barrier = barrier_create(io, node->cluster),
-                              .rates = rates_create(io, node->cluster)};
+                              .rates = rates_create(io, node->cluster),
+                              .hashing = PTHREAD_MUTEX_INITIALIZER};
     if (start(admin, problem)) return admin;
     admin_destroy(admin);
     return NULL;

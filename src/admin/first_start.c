@@ -178,7 +178,7 @@ static bool prepare(struct changes *changes, const struct admin_options *options
         return false;
     if (options->first_user_name != NULL) add_first_user(changes, options);
     if (!rehearse(changes, problem)) return false;
-    changes_hash_passwords(changes);
+    while (changes->passwords != NULL) changes_hash_next_password(changes);
     return true;
 }
 

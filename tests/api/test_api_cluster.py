@@ -1,7 +1,6 @@
 """The cluster's own endpoints, health checks and metrics."""
 
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -49,7 +48,6 @@ def test_summed_over_nodes_each_queue_counts_once(three_nodes):
     apis[0].delete(path("queues", "/", name))
 
 
-@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
 @pytest.mark.parametrize("target", ["/metrics", "/metrics/per-object"])
 def test_promtool_accepts_the_metrics(api, vhost, target):
     api.put(f"queues/{vhost}/q")
@@ -103,3 +101,25 @@ def test_a_backup_streams_the_messages_that_are_queued_now(api, vhost):
     answer = api.send("GET", "cluster/backup")
     assert payload[:1000].encode() in answer.body
     assert len(payload) < len(answer.body) <= int(answer.headers["X-Backup-Size-Max"])
+
+
+def test_an_alarm_shows_in_the_state_of_connections_on_every_node(make_cluster):
+    cluster = make_cluster(3)
+    leader, (follower, short) = cluster.leader(), cluster.followers()
+
+    def states(node):
+        return [each["state"] for each in Api(node).get("connections") if each["channels"] > 0]
+
+    with Api(leader).connect() as publisher, Api(leader).connect() as reader:
+        reader.channel()
+        channel = publisher.channel()
+        channel.confirm_delivery()
+        channel.basic_publish("", "nowhere", b"")
+        assert states(follower) == ["running", "running"]
+        short.flags += ["--disk-free-min", "1000000GiB"]
+        short.restart()
+        for node in (leader, follower):
+            wait_for(lambda: states(node) == ["blocked", "blocking"], "the alarm")
+        del short.flags[-2:]
+        short.restart()
+        wait_for(lambda: states(follower) == ["running", "running"], "the end of the alarm")

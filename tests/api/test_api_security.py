@@ -1,12 +1,17 @@
 """Logins, browsers and TLS."""
 
 import base64
+import contextlib
 import hashlib
+import json
+import os
 import signal
 import ssl
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pika
 import pytest
@@ -153,3 +158,34 @@ def test_https_can_require_a_client_certificate(start_with_tls, tmp_path):
     for own in (None, "other-ca"):
         with pytest.raises(OSError):
             Api(node, port=https, tls=trusting(tmp_path, own)).send("GET", "whoami")
+
+
+def test_guest_alone_is_refused_from_another_address(warren):
+    script = Path(__file__).with_name("guest_from_afar.py")
+    seen = json.loads(subprocess.run(
+        ["unshare", "--map-root-user", "--net", sys.executable, script, warren], check=True,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}, stdout=subprocess.PIPE,
+        timeout=60).stdout)
+    assert seen["guest"] == [401, "User can only log in via localhost", False]
+    assert seen["ann"] == [200, None, True]
+    assert "'guest' from 192.0.2.1: guest may log in only from loopback" in seen["log"]
+    assert "guest works from loopback only" in seen["advice"]
+
+
+@pytest.mark.parametrize("tags, may", [("management, impersonator", True),
+                                       ("administrator", False)])
+def test_only_an_impersonator_publishes_under_anothers_name(api, vhost, tags, may):
+    user = api.add_user(tags, vhost)
+    api.put(f"queues/{vhost}/q")
+    user.publish(vhost, "amq.default", "q", user_id=user.user)
+    assert user.status("POST", f"exchanges/{vhost}/amq.default/publish", {
+        "routing_key": "q", "properties": {"user_id": "boss"}, "payload": "",
+        "payload_encoding": "string"}) == (200 if may else 400)
+    with user.connect(vhost) as connection:
+        channel = connection.channel()
+        channel.confirm_delivery()
+        with contextlib.nullcontext() if may else pytest.raises(
+                pika.exceptions.ChannelClosedByBroker, match="406"):
+            channel.basic_publish("", "q", b"", pika.BasicProperties(user_id="boss"))
+    senders = [each["properties"]["user_id"] for each in api.take(vhost, "q")]
+    assert senders == [user.user] + ["boss", "boss"] * may

@@ -116,12 +116,12 @@ static void respond_page(struct call *call, bool is_delayed) {
     if (!read_page(&page)) return;
     json_t *items = json_array();
     size_t taken = 0;
-    for (size_t bytes = 0; taken < min_u64(count, page.count) && bytes < ANSWER_BODY_BYTES_MAX;
+    for (size_t bytes = 0; taken < min_u64(count, page.count) && bytes < ANSWER_BYTES_MAX;
          taken++) {
         json_t *item = content_read(call, page.views[taken].place, format);
         if (item == NULL) continue; /* It was consumed and compacted away meanwhile. */
         put_view(item, &page, &page.views[taken]);
-        bytes += json_string_length(json_object_get(item, "payload"));
+        bytes += json_dumpb(item, NULL, 0, JSON_COMPACT);
         json_array_append_new(items, item);
     }
     json_t *next =

@@ -1,12 +1,15 @@
 /* What the handlers of the API share: the node they speak for, and one admitted request. */
 #pragma once
 
+#include "api/rates.h"
 #include "http/bridge.h"
 #include "http/json.h"
 #include "http/request.h"
 #include "warren/broker_view.h"
 #include "warren/node.h"
 #include "warren/protobuf.h"
+
+#include <pthread.h>
 
 #define COMPATIBLE_VERSION "4.2.5" /* Of RabbitMQ. Tools choose what to ask for by it. */
 #define COMMIT_TIMEOUT_MS 15000
@@ -19,6 +22,7 @@ struct api {
     struct bridge *bridge;
     struct barrier *barrier;
     struct rates *rates;
+    pthread_mutex_t hashing; /* New passwords take turns, as each hash needs 32 MiB. */
 };
 
 /* Each tag grants itself and those that it implies. */
@@ -45,6 +49,7 @@ struct call {
     struct bytes vhost;
     struct bytes names[CALL_NAMES_MAX]; /* The path's other open segments, in order. */
     size_t name_count;
+    struct span lengths; /* Of the depths that it asks for. */
 };
 
 enum route_flags {

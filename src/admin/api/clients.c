@@ -46,14 +46,22 @@ static bool next_of_user(const struct listing *listing, struct bytes vhost,
     return true;
 }
 
+/* An alarm holds up publishers on every node, so any node can tell from the replicated state. */
+static const char *connection_state(const struct call *call, uint64_t id) {
+    if (proposer_alarm(cluster_proposer(call->api->node->cluster)) == NULL) return "running";
+    struct channel_view channel = {0};
+    while (broker_next_channel(call_broker(call), id, channel.id, &channel))
+        if (channel.has_published) return "blocked";
+    return "blocking";
+}
+
 static json_t *render_connection(const struct listing *listing, const struct item *item) {
-    (void)listing;
     const struct connection_view *connection = &item->connection;
     const Pb__ConnectionOpen *open = connection->open;
     json_t *properties = json_of_table(bytes_of_field(open->client_properties));
-    json_t *json =
-        json_pack("{ss ss ss sO*}", "type", "network", "protocol", "AMQP 0-9-1", "state", "running",
-                  "user_provided_name", json_object_get(properties, "connection_name"));
+    json_t *json = json_pack("{ss ss ss sO*}", "type", "network", "protocol", "AMQP 0-9-1", "state",
+                             connection_state(listing->call, connection->id), "user_provided_name",
+                             json_object_get(properties, "connection_name"));
     json_put(json, "name", json_field(open->name));
     json_put(json, "node", json_node_name(connection->node_id));
     json_put(json, "vhost", json_field(open->vhost));

@@ -139,6 +139,20 @@ static void recall_hashes(void *context) {
     }
 }
 
+/* A node that is stopping waits for this thread, so it must not sit through a long list. */
+static bool hash_passwords(struct manage *manage) {
+    struct api *api = manage->call->api;
+    bridge_call(api->bridge, recall_hashes, manage);
+    bool is_open = true;
+    while (is_open && manage->changes->passwords != NULL) {
+        pthread_mutex_lock(&api->hashing);
+        is_open = bridge_pause(api->bridge, 0);
+        if (is_open) changes_hash_next_password(manage->changes);
+        pthread_mutex_unlock(&api->hashing);
+    }
+    return is_open || respond_unavailable(manage->call);
+}
+
 static bool send_parts(struct manage *manage) {
     size_t position = 0;
     do {
@@ -159,10 +173,9 @@ bool manage_send(struct call *call, struct changes *changes, bool is_dry_run,
                             PB__MANAGE__INIT,       outcome};
     manage.part.dry_run = is_dry_run;
     manage.part.is_import = changes->is_import;
-    if (changes->passwords != NULL && json_array_size(changes->problems) == 0) {
-        bridge_call(call->api->bridge, recall_hashes, &manage);
-        changes_hash_passwords(changes);
-    }
+    if (changes->passwords != NULL && json_array_size(changes->problems) == 0 &&
+        !hash_passwords(&manage))
+        return false;
     bool is_sent = send_parts(&manage);
     bridge_call(call->api->bridge, close_manage, &manage);
     return is_sent;

@@ -4,8 +4,8 @@
 
 #include "api/call.h"
 
-/* One answer stops taking messages once their bodies reach this. */
-#define ANSWER_BODY_BYTES_MAX (64 * MIB)
+/* One answer stops taking messages once they reach this, headers and all. */
+#define ANSWER_BYTES_MAX (64 * MIB)
 
 struct content_format {
     uint64_t body_bytes_max; /* The rest is cut off. */

@@ -1,5 +1,6 @@
 /* RabbitMQ's health checks. They look only at what this node knows, and write nothing. */
 #include "api/handlers.h"
+#include "warren/address.h"
 #include "warren/admin.h"
 
 #include <openssl/pem.h>
@@ -55,15 +56,13 @@ void on_check_cluster_size(struct call *call) {
 
 static void add_listener(const struct call *call, json_t *listeners, const char *protocol,
                          const char *address, bool is_tls) {
-    const char *colon = address != NULL ? strrchr(address, ':') : NULL;
-    if (colon == NULL) return;
-    size_t brackets = address[0] == '[';
-    struct bytes host = {(const uint8_t *)address + brackets,
-                         (size_t)(colon - address) - 2 * brackets};
+    struct host_port parts;
+    if (address == NULL || !address_split(address, &parts)) return;
     json_array_append_new(listeners,
                           json_pack("{so ss so sI sb}", "node", json_node_name(call->api->node_id),
-                                    "protocol", protocol, "ip_address", json_text(host), "port",
-                                    strtoll(colon + 1, NULL, 10), "tls", is_tls));
+                                    "protocol", protocol, "ip_address",
+                                    json_text(bytes_of_text(parts.host)), "port",
+                                    strtoll(parts.port, NULL, 10), "tls", is_tls));
 }
 
 json_t *json_listeners(const struct call *call) {

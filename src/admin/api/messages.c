@@ -114,8 +114,7 @@ static bool take_messages(struct call *call, struct session *session, const stru
                           json_t *messages) {
     Pb__Get command = PB__GET__INIT;
     command.queue = field_of_bytes(call->names[0]);
-    for (size_t bytes = 0;
-         json_array_size(messages) < get->count && bytes < ANSWER_BODY_BYTES_MAX;) {
+    for (size_t bytes = 0; json_array_size(messages) < get->count && bytes < ANSWER_BYTES_MAX;) {
         const struct session_reply *reply =
             session_send(session, PB__COMMAND__ACTION_GET, &command);
         if (reply == NULL || !reply->has_message) return reply != NULL;
@@ -123,7 +122,7 @@ static bool take_messages(struct call *call, struct session *session, const stru
         if (message == NULL) return respond_unavailable(call);
         json_put(message, "redelivered", json_boolean(reply->delivery.redelivered));
         json_put(message, "message_count", json_count(reply->delivery.messages_left));
-        bytes += json_string_length(json_object_get(message, "payload"));
+        bytes += json_dumpb(message, NULL, 0, JSON_COMPACT);
         json_array_append_new(messages, message);
     }
     return true;

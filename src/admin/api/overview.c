@@ -44,6 +44,8 @@ json_t *json_message_stats(const struct call *call, const struct meter *meter, b
 
 void put_depths(const struct call *call, json_t *object, const struct meter *meter) {
     rates_put(call->api->rates, object, meter, depth_fields, COUNT_OF(depth_fields));
+    for (size_t i = 0; i < COUNT_OF(depth_fields); i++)
+        rates_put_samples(call->api->rates, object, meter, &depth_fields[i], call->lengths);
 }
 
 bool message_stat(const struct call *call, const struct meter *meter, const char *path,
@@ -88,7 +90,10 @@ static void add_numbers(json_t *sum, json_t *more) {
     json_t *value;
     json_object_foreach(more, key, value) {
         json_t *total = json_object_get(sum, key);
+        if (strcmp(key, "timestamp") == 0) continue;
         if (json_is_object(total)) add_numbers(total, json_incref(value));
+        for (size_t i = 0; i < json_array_size(total); i++)
+            add_numbers(json_array_get(total, i), json_incref(json_array_get(value, i)));
         json_integer_set(total, json_integer_value(total) + json_integer_value(value));
         json_real_set(total, json_real_value(total) + json_real_value(value));
     }

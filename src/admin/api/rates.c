@@ -1,5 +1,6 @@
 #include "api/rates.h"
 
+#include "api/depth_history.h"
 #include "http/json.h"
 #include "warren/protobuf.h"
 
@@ -20,6 +21,7 @@ struct sample {
     uint64_t sweep; /* The last one that saw the object. */
     uint64_t older_ms, newer_ms;
     uint32_t older[METER_VALUES], newer[METER_VALUES];
+    struct depth_history depths;
     UT_hash_handle hh;
 };
 
@@ -39,6 +41,7 @@ struct rates {
     uint64_t quiet_ms; /* Up to this time, every object's older sample was still current. */
     int sweeps_owed;   /* After a change, it takes two to level each sample. */
     bool has_baseline;
+    uint64_t first_sweep_ms; /* No depth is known from before it ended. */
 
     /* Where the sweep is. */
     bool (*step)(struct rates *rates, const struct broker *broker);
@@ -152,6 +155,36 @@ json_t *rates_put(const struct rates *rates, json_t *object, const struct meter 
     return object;
 }
 
+static uint64_t depth_at(const struct sample *sample, uint32_t values, uint64_t time_ms) {
+    if (sample == NULL) return 0;
+    struct depth_point point = depth_history_at(&sample->depths, (uint32_t)(time_ms / 1000));
+    struct meter then = {.values = {[METER_READY] = point.ready, [METER_UNACKED] = point.unacked}};
+    return sum_of(&then, values);
+}
+
+void rates_put_samples(const struct rates *rates, json_t *object, const struct meter *meter,
+                       const struct meter_field *field, struct span span) {
+    if (span.step_s == 0 || span.age_s == 0) return;
+    const struct sample *sample = find_sample(rates, meter->key);
+    uint64_t known_ms =
+        rates->first_sweep_ms != 0 ? span.end_ms - min_u64(span.end_ms, rates->first_sweep_ms) : 0;
+    uint64_t step_ms = span.step_s * 1000, steps = min_u64(span.age_s * 1000, known_ms) / step_ms;
+    uint64_t newest = sum_of(meter, field->values), depth = newest;
+    double sum = 0;
+    json_t *samples = json_array(), *details = json_object_get(object, field->details_name);
+    for (uint64_t ago_ms = 0; ago_ms <= steps * step_ms; ago_ms += step_ms) {
+        if (ago_ms > 0) depth = depth_at(sample, field->values, span.end_ms - ago_ms);
+        sum += (double)depth;
+        json_array_append_new(samples,
+                              json_pack("{so so}", "sample", json_count(depth), "timestamp",
+                                        json_count(span.end_wall_ms - ago_ms)));
+    }
+    json_put(details, "samples", samples);
+    json_put(details, "avg", json_real(sum / (double)(steps + 1)));
+    json_put(details, "avg_rate",
+             json_real(((double)newest - (double)depth) / (double)max_u64(steps * span.step_s, 1)));
+}
+
 uint64_t rates_publishers(const struct rates *rates) {
     return rates->publishers;
 }
@@ -182,10 +215,14 @@ static void take_sample(struct rates *rates, struct meter meter) {
     sample->older_ms = sample->newer_ms;
     sample->newer_ms = io_now_ms(rates->io);
     sample->sweep = rates->sweep;
+    depth_history_add(&sample->depths, (struct depth_point){(uint32_t)(sample->newer_ms / 1000),
+                                                            sample->newer[METER_READY],
+                                                            sample->newer[METER_UNACKED]});
 }
 
 static void drop_sample(struct rates *rates, struct sample *sample) {
     HASH_DEL(rates->samples, sample);
+    depth_history_deinit(&sample->depths);
     free(sample);
 }
 
@@ -294,6 +331,7 @@ static void on_due(void *context) {
         rates->step = NULL;
         rates->has_baseline = true;
         rates->sweep_ms = io_now_ms(rates->io);
+        if (rates->first_sweep_ms == 0) rates->first_sweep_ms = rates->sweep_ms;
     }
     uint64_t rest_ms = max_u64(PERIOD_MS, rates->slices * REST_PER_SLICE_MS);
     rates->slices = rates->step != NULL ? rates->slices + 1 : 0;
@@ -327,6 +365,7 @@ void rates_destroy(struct rates *rates) {
     HASH_CLEAR(hh, rates->samples);
     for (struct sample *next; sample != NULL; sample = next) {
         next = sample->hh.next;
+        depth_history_deinit(&sample->depths);
         free(sample);
     }
     buffer_deinit(&rates->vhost);

@@ -45,6 +45,16 @@ bool rates_read(const struct rates *rates, const struct meter *meter,
 json_t *rates_put(const struct rates *rates, json_t *object, const struct meter *meter,
                   const struct meter_field *fields, size_t count);
 
+/* A stretch of the past, to be sampled at even steps. A step of zero asks for nothing. */
+struct span {
+    uint64_t age_s, step_s;
+    uint64_t end_ms, end_wall_ms;
+};
+
+/* Adds `samples`, `avg` and `avg_rate` to what rates_put made of a field that is a depth. */
+void rates_put_samples(const struct rates *rates, json_t *object, const struct meter *meter,
+                       const struct meter_field *field, struct span span);
+
 uint64_t rates_publishers(const struct rates *rates); /* Open channels that have published. */
 
 /* What the last period with any traffic added to this node's latencies. */

@@ -6,6 +6,7 @@
 #include "definitions/changes.h"
 
 #define BODY_BYTES_MAX MIB
+#define SPAN_STEPS_MAX 200
 
 #define ANYONE 0
 #define MANAGER TAG_MANAGEMENT
@@ -216,6 +217,14 @@ static bool find_route(struct call *call, const struct route *routes) {
 
 /* ---- Serving ---- */
 
+static bool read_span(struct request *request, struct span *span) {
+    return request_query_number(request, "lengths_age", UINT32_MAX, &span->age_s) &&
+           request_query_number(request, "lengths_incr", UINT32_MAX, &span->step_s) &&
+           (span->step_s == 0 || span->age_s / span->step_s <= SPAN_STEPS_MAX ||
+            respond_bad_request(request, "lengths_age may be at most %d times lengths_incr",
+                                SPAN_STEPS_MAX));
+}
+
 static void authorize(void *call) {
     access_authorize(call);
 }
@@ -226,10 +235,12 @@ static void admit(struct api *api, struct request *request, const struct route *
     *call = (struct call){.api = api, .request = request};
     if (!find_route(call, routes) || !access_check_origin(call)) return;
     if (call->route->needs != ANYONE && !access_log_in(call)) return;
+    request->is_logged_in = call->route->needs != ANYONE;
+    if (!read_span(request, &call->lengths)) return;
     bool may_be_stale =
         strcmp(request->method, "GET") == 0 && request_query_is_true(request, "stale");
     if (!(call->route->flags & UNSYNCED) && !may_be_stale) access_catch_up(call);
-    request->body_bytes_max = BODY_BYTES_MAX;
+    request->body_bytes_max = request->is_logged_in ? BODY_BYTES_MAX : SMALL_BODY_BYTES_MAX;
     if (call->route->flags & LARGE_BODY) {
         request->body_bytes_max = DEFINITIONS_BYTES_MAX;
         bridge_call(api->bridge, authorize, call);
@@ -246,6 +257,8 @@ static void admit_to_metrics(void *api, struct request *request) {
 
 static void enter(void *context) {
     struct call *call = context;
+    call->lengths.end_ms = io_now_ms(call->api->io);
+    call->lengths.end_wall_ms = io_wall_ms(call->api->io);
     if (access_authorize(call) && (call->route->flags & ON_LOOP)) call->route->handle(call);
 }
 

@@ -302,12 +302,11 @@ static void hash_password(struct changes *changes, Pb__User *user, struct bytes 
     buffer_deinit(&hash);
 }
 
-void changes_hash_passwords(struct changes *changes) {
-    for (; changes->passwords != NULL; changes->passwords = changes->passwords->next) {
-        struct bytes password = changes->passwords->text;
-        hash_password(changes, changes->passwords->user, password);
-        OPENSSL_cleanse((void *)password.data, password.size);
-    }
+void changes_hash_next_password(struct changes *changes) {
+    struct plain_password *plain = changes->passwords;
+    hash_password(changes, plain->user, plain->text);
+    OPENSSL_cleanse((void *)plain->text.data, plain->text.size);
+    changes->passwords = plain->next;
 }
 
 void changes_next_part(const struct changes *changes, size_t *position, Pb__Manage *part) {

@@ -43,8 +43,8 @@ void changes_grant_all(struct changes *changes, struct bytes user, struct bytes 
 /* Adds a whole definitions file. With a vhost, everything in it goes there. */
 void changes_import(struct changes *changes, struct bytes text, const struct bytes *vhost_name);
 
-/* Slow. A user that already holds a slow hash of the same password keeps it. */
-void changes_hash_passwords(struct changes *changes);
+/* Slow. Takes the first of `passwords` off. A user that holds a slow hash of it keeps that. */
+void changes_hash_next_password(struct changes *changes);
 
 /* Fills a command with the changes from `*position` on that fit, and moves past them. */
 void changes_next_part(const struct changes *changes, size_t *position, Pb__Manage *part);

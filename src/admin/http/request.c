@@ -1,12 +1,12 @@
 #include "http/request.h"
 
 #include "http/json.h"
+#include "warren/address.h"
 #include "warren/containers.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <microhttpd.h>
-#include <netdb.h>
 #include <stdarg.h>
 
 #define BODY_VALUES_MAX 100000
@@ -30,16 +30,11 @@ static void read_path(struct request *request, const char *path) {
 }
 
 static void read_peer(struct request *request) {
-    const struct sockaddr *peer =
+    const void *peer =
         MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
             ->client_addr;
-    socklen_t size =
-        peer->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
-    getnameinfo(peer, size, request->peer_host, sizeof request->peer_host, NULL, 0, NI_NUMERICHOST);
-    struct bytes host = bytes_of_text(request->peer_host);
-    request->peer_is_loopback = bytes_start_with(host, BYTES("127.")) ||
-                                bytes_start_with(host, BYTES("::ffff:127.")) ||
-                                bytes_equal(host, BYTES("::1"));
+    uint16_t port;
+    request->peer_is_loopback = address_describe(peer, request->peer_host, &port);
 }
 
 struct request *request_create(struct MHD_Connection *connection, const char *method,

@@ -8,6 +8,7 @@
 
 #define PATH_SEGMENTS_MAX 8
 #define RESPONSE_HEADERS_MAX 4
+#define SMALL_BODY_BYTES_MAX (64 * KIB) /* There is always room for one of this size. */
 
 enum http_status {
     HTTP_OK = 200,
@@ -46,9 +47,11 @@ struct request {
     size_t segment_count;                     /* May exceed PATH_SEGMENTS_MAX. */
     char peer_host[64];
     bool peer_is_loopback;
+    bool is_logged_in; /* Then its connection is not closed to make room for another. */
     struct buffer body;
     size_t body_bytes, body_bytes_max; /* The first counts what was thrown away too. */
 
+    size_t held_bytes; /* What the server has on its account. */
     struct response response;
     struct arena arena;
     struct cleanup *cleanups;

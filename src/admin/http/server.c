@@ -1,25 +1,34 @@
 #include "http/server.h"
 
 #include "http/json.h"
+#include "http/links.h"
+#include "warren/address.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <gnutls/abstract.h>
 #include <microhttpd.h>
-#include <netdb.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define CONNECTIONS_MAX 1024
 #define CONNECTIONS_PER_HOST_MAX 512
+#define CONNECTIONS_COMFORTABLE 384 /* Well below both limits, as closing one takes a moment. */
+#define RESERVED_FILES_MAX 384
 #define IDLE_SECONDS 60
 #define GOODBYE_MS 200
 #define DISCARDED_BYTES_MAX (256 * MIB)
+#define HELD_BYTES_MAX (192 * MIB)
 
 struct server {
     struct MHD_Daemon *daemon;
     struct certificates *certificates;
     struct server_handlers handlers;
+    struct links *links;
+    int listener;
     atomic_uint requests;
+    atomic_size_t held_bytes; /* Of the bodies of all those requests. */
 };
 
 static const char *const standing_headers[][2] = {
@@ -79,9 +88,15 @@ static enum MHD_Result send_response(struct request *request) {
 
 /* ---- Requests ---- */
 
+static void set_busy(struct server *server, const struct request *request, bool is_busy) {
+    struct link *link =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+            ->socket_context;
+    links_set_busy(server->links, link, is_busy);
+}
+
 static void refuse_if_larger(struct request *request, uint64_t body_bytes) {
     if (request->response.status != 0 || body_bytes <= request->body_bytes_max) return;
-    buffer_deinit(&request->body);
     respond_error(request, HTTP_TOO_LARGE, "payload_too_large",
                   request_printf(request, "this request's body may have at most %zu bytes",
                                  request->body_bytes_max));
@@ -90,7 +105,9 @@ static void refuse_if_larger(struct request *request, uint64_t body_bytes) {
 /* A refused body is read and thrown away, as a client that is still writing would otherwise see a
  * reset in place of the reason. Only one that asked first, or sends far too much, is cut short. */
 static enum MHD_Result on_headers(struct server *server, struct request *request) {
+    set_busy(server, request, true);
     server->handlers.admit(server->handlers.context, request);
+    set_busy(server, request, request->is_logged_in && request->response.status == 0);
     const char *length = request_header(request, "Content-Length");
     uint64_t body_bytes = 0;
     if (length != NULL && parse_number(bytes_of_text(length), &body_bytes))
@@ -99,10 +116,26 @@ static enum MHD_Result on_headers(struct server *server, struct request *request
     return request->response.status != 0 && is_cut_short ? send_response(request) : MHD_YES;
 }
 
-static enum MHD_Result on_body(struct request *request, struct bytes piece) {
+static void release_body(struct server *server, struct request *request) {
+    buffer_deinit(&request->body);
+    server->held_bytes -= request->held_bytes;
+    request->held_bytes = 0;
+}
+
+static void hold_piece(struct server *server, struct request *request, struct bytes piece) {
+    buffer_add(&request->body, piece);
+    request->held_bytes += piece.size;
+    size_t held_bytes = server->held_bytes += piece.size;
+    if (held_bytes > HELD_BYTES_MAX && request->held_bytes > SMALL_BODY_BYTES_MAX)
+        respond_error(request, HTTP_UNAVAILABLE, "unavailable",
+                      "too many large requests are under way; try again shortly");
+}
+
+static enum MHD_Result on_body(struct server *server, struct request *request, struct bytes piece) {
     request->body_bytes += piece.size;
     refuse_if_larger(request, request->body_bytes);
-    if (request->response.status == 0) buffer_add(&request->body, piece);
+    if (request->response.status == 0) hold_piece(server, request, piece);
+    if (request->response.status != 0) release_body(server, request);
     return request->body_bytes <= DISCARDED_BYTES_MAX ? MHD_YES : MHD_NO;
 }
 
@@ -119,7 +152,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     }
     size_t size = *piece_size;
     *piece_size = 0;
-    if (size > 0) return on_body(request, (struct bytes){(const uint8_t *)piece, size});
+    if (size > 0) return on_body(server, request, (struct bytes){(const uint8_t *)piece, size});
     if (request->response.status == 0) server->handlers.handle(server->handlers.context, request);
     return send_response(request);
 }
@@ -129,6 +162,8 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     (void)connection, (void)code;
     struct server *server = context;
     if (*slot == NULL) return;
+    set_busy(server, *slot, false);
+    release_body(server, *slot);
     request_destroy(*slot);
     *slot = NULL;
     server->requests--;
@@ -139,15 +174,37 @@ static size_t leave_encoded(void *context, struct MHD_Connection *connection, ch
     return strlen(text);
 }
 
-/* ---- TLS ---- */
+/* ---- Connections ---- */
+
+/* The kernel hands out the lowest free descriptor, and the highest are kept for the log's files and
+ * for peers. AMQP's listener stops a little earlier, so the API outlasts a flood of clients. */
+static enum MHD_Result on_accept(void *context, const struct sockaddr *peer, socklen_t size) {
+    (void)peer, (void)size;
+    struct server *server = context;
+    struct rlimit files = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &files);
+    uint64_t reserved = min_u64(files.rlim_cur / 16 * 3, RESERVED_FILES_MAX);
+    int lowest_free = fcntl(server->listener, F_DUPFD_CLOEXEC, 0);
+    if (lowest_free >= 0) close(lowest_free);
+    if (lowest_free >= 0 && (uint64_t)lowest_free < files.rlim_cur - reserved) return MHD_YES;
+    links_close_idlest(server->links);
+    return MHD_NO;
+}
 
 static void on_connection(void *context, struct MHD_Connection *connection, void **slot,
                           enum MHD_ConnectionNotificationCode code) {
     struct server *server = context;
-    if (code == MHD_CONNECTION_NOTIFY_CLOSED)
-        key_set_release(*slot);
-    else if (server->certificates != NULL)
-        *slot = certificates_lend(
+    struct link *link = *slot;
+    if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
+        key_set_release(link->keys);
+        links_remove(server->links, link);
+        return;
+    }
+    *slot = link = links_add(
+        server->links,
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    if (server->certificates != NULL)
+        link->keys = certificates_lend(
             server->certificates,
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session);
 }
@@ -167,17 +224,11 @@ static int offer_no_certificate(gnutls_session_t session, const gnutls_datum_t *
 /* ---- Listening ---- */
 
 static struct addrinfo *resolve(const char *address, struct problem *problem) {
-    const char *colon = strrchr(address, ':');
-    size_t brackets = address[0] == '[';
-    struct addrinfo *found = NULL;
-    int status = EAI_SERVICE;
-    if (colon != NULL && (size_t)(colon - address) >= 2 * brackets) {
-        struct bytes host = bytes_copy((struct bytes){(const uint8_t *)address + brackets,
-                                                      (size_t)(colon - address) - 2 * brackets});
-        struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-        status = getaddrinfo((const char *)host.data, colon + 1, &hints, &found);
-        bytes_free(host);
-    }
+    struct host_port parts;
+    struct addrinfo *found = NULL, hints = {.ai_socktype = SOCK_STREAM};
+    int status = address_split(address, &parts)
+                     ? getaddrinfo(parts.host, parts.port, &hints, &found)
+                     : EAI_NONAME;
     if (status != 0) problem_set(problem, "cannot listen on %s: %s", address, gai_strerror(status));
     return found;
 }
@@ -189,9 +240,8 @@ static int listen_on(const char *address, struct problem *problem) {
     const struct addrinfo *chosen = found;
     for (const struct addrinfo *each = found; each != NULL; each = each->ai_next)
         if (each->ai_family == AF_INET && chosen->ai_family != AF_INET) chosen = each;
-    int listener = socket(chosen->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), on = 1;
-    if (listener < 0 || setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-        bind(listener, chosen->ai_addr, chosen->ai_addrlen) != 0 ||
+    int listener = socket_create(chosen);
+    if (listener < 0 || bind(listener, chosen->ai_addr, chosen->ai_addrlen) != 0 ||
         listen(listener, SOMAXCONN) != 0) {
         problem_set(problem, "cannot listen for HTTP on %s: %s", address, strerror(errno));
         if (listener >= 0) close(listener);
@@ -208,6 +258,8 @@ struct server *server_create(const char *address, struct certificates *certifica
     struct server *server = NEW(struct server);
     server->certificates = certificates;
     server->handlers = handlers;
+    server->listener = listener;
+    server->links = links_create(CONNECTIONS_COMFORTABLE);
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, listener, NULL},
         {MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX, NULL},
@@ -223,10 +275,11 @@ struct server *server_create(const char *address, struct certificates *certifica
     };
     unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC |
                      (certificates != NULL ? MHD_USE_TLS : 0);
-    server->daemon = MHD_start_daemon(flags, 0, NULL, NULL, on_request, server, MHD_OPTION_ARRAY,
-                                      options, MHD_OPTION_END);
+    server->daemon = MHD_start_daemon(flags, 0, on_accept, server, on_request, server,
+                                      MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     if (server->daemon != NULL) return server;
     problem_set(problem, "cannot start the HTTP server on %s", address);
+    links_destroy(server->links);
     free(server);
     return NULL;
 }
@@ -236,5 +289,6 @@ void server_destroy(struct server *server) {
     for (int waited_ms = 0; server->requests > 0 && waited_ms < GOODBYE_MS; waited_ms++)
         usleep(1000);
     MHD_stop_daemon(server->daemon);
+    links_destroy(server->links);
     free(server);
 }

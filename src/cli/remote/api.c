@@ -126,6 +126,7 @@ static void explain_transport(struct api *api, CURLcode code) {
 
 static void explain_refusal(struct api *api, const json_t *answer) {
     const char *reason = json_string_value(json_object_get(answer, "reason"));
+    const char *error = json_string_value(json_object_get(answer, "error"));
     const char *user = api->settings->user;
     long status = api_status(api);
     const json_t *problems = json_object_get(answer, "problems");
@@ -139,7 +140,7 @@ static void explain_refusal(struct api *api, const json_t *answer) {
                     "%s answered with status %ld: check that --url names a node's "
                     "HTTP port",
                     api->settings->url, status);
-    else if (status == 401 && strcmp(reason, "Not_Authorized") == 0)
+    else if (status == 401 && error != NULL && strcmp(error, "not_authorized") == 0)
         problem_set(api->problem, "cannot log in as %s: check --user and the password%s", user,
                     strcmp(user, "guest") == 0 ? "; guest works from loopback only" : "");
     else if (status == 401)
