@@ -253,3 +253,41 @@ def test_the_overview_and_nodes_have_what_typed_clients_need(api):
     assert node["running"] and node["os_pid"] == str(api.node.pid)
     assert 0 < node["mem_used"] < node["mem_limit"] and 0 < node["fd_used"] < node["fd_total"]
     assert api.get(f"nodes/{overview['node']}/memory")["memory"]["total"] > 0
+
+
+@pytest.mark.parametrize("field", [
+    "type", "durable", "policy", "delivery_limit", "arguments.x-max-length",
+    "effective_policy_definition.message-ttl", "effective_settings.message-ttl.value"])
+def test_queues_sort_by_any_field(api, vhost, field):
+    special = {"x-queue-type": "quorum", "x-max-length": 5, "x-delivery-limit": 99}
+    for name in "ac":
+        api.put(f"queues/{vhost}/{name}", {"durable": False})
+    api.put(f"queues/{vhost}/b", {"durable": True, "arguments": special})
+    api.put(f"policies/{vhost}/p", {"pattern": "b", "definition": {"message-ttl": 7}})
+    assert names(api.get(f"queues/{vhost}?sort={field}")) == ["a", "c", "b"]
+    assert names(api.get(f"queues/{vhost}?sort={field}x")) == ["a", "b", "c"]
+
+
+def test_lengths_age_gives_the_depths_of_the_past(api, vhost):
+    user, query = api.add_user("management", vhost), "?lengths_age=6&lengths_incr=1"
+    api.put(f"queues/{vhost}/q")
+    for _ in range(3):
+        api.publish(vhost, "amq.default", "q")
+
+    def depths(details):
+        return [each["sample"] for each in details["samples"]]
+
+    def queue():
+        return api.get(f"queues/{vhost}/q{query}")["messages_details"]
+
+    wait_for(lambda: depths(queue())[:2] == [3, 3], "a sample")
+    api.take(vhost, "q", count=2)
+    for details in (queue(), user.get(f"overview{query}")["queue_totals"]["messages_details"]):
+        samples = depths(details)
+        assert samples[:2] == [1, 3] and len(samples) <= 7
+        assert details["avg"] == pytest.approx(sum(samples) / len(samples))
+        assert details["avg_rate"] == pytest.approx((1 - samples[-1]) / (len(samples) - 1))
+        newest, older = (each["timestamp"] for each in details["samples"][:2])
+        assert newest - older == 1000 and newest / 1000 == pytest.approx(time.time(), abs=60)
+    assert "samples" not in api.get(f"queues/{vhost}/q")["messages_details"]
+    assert api.status("GET", "overview?lengths_age=201&lengths_incr=1") == 400

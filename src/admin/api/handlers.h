@@ -3,8 +3,6 @@
 
 #include "api/call.h"
 
-struct meter;
-
 typedef void handler(struct call *call);
 
 /* overview.c */
@@ -51,8 +49,10 @@ handler on_export, on_import;
 
 /* queues.c */
 handler on_queues, on_queue, on_put_queue, on_delete_queue, on_purge_queue;
-uint64_t queue_oldest_age_ms(const struct call *call, const struct queue_view *queue);
 bool queue_is_exported(const struct queue_view *queue);
+
+/* queue_fields.c */
+uint64_t queue_oldest_age_ms(const struct call *call, const struct queue_view *queue);
 
 struct settings_owner {
     struct bytes vhost, name, arguments;

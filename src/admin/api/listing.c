@@ -14,14 +14,14 @@
 struct row {
     struct item_key key;
     struct bytes label;
-    double sort_number;
-    struct bytes sort_text;
+    struct sort_value sort;
     size_t place; /* In the walk, which settles ties. */
 };
 
 struct rows {
     struct listing listing;
-    const char *sort_field, *columns;
+    struct sort_order order;
+    const char *columns;
     struct row *items;
     size_t count, capacity;
     size_t wanted;    /* The walk may stop here, if the listing can count the rest. */
@@ -114,27 +114,29 @@ void listing_visit(struct listing listing, void (*visit)(void *context, const st
 
 /* ---- Gathering keys ---- */
 
-/* Follows a path such as "message_stats.publish". */
-static json_t *json_at(json_t *json, const char *path) {
-    for (;; path += strcspn(path, ".") + 1) {
-        json = json_object_getn(json, path, strcspn(path, "."));
-        if (strchr(path, '.') == NULL) return json;
+struct sort_value sort_value_at(const struct listing *listing, json_t *json, const char *path) {
+    json_t *value = json;
+    for (; *path != '\0'; path += *path == '.') {
+        size_t size = strcspn(path, ".");
+        value = json_object_getn(value, path, size);
+        path += size;
     }
+    struct sort_value sort = {json_number_value(value) + json_is_true(value),
+                              arena_copy(&listing->call->request->arena, json_bytes(value))};
+    json_decref(json);
+    return sort;
 }
 
 static void read_sort_value(struct rows *rows, const struct item *item, struct row *row) {
     const struct listing *listing = &rows->listing;
-    if (strcmp(rows->sort_field, "name") == 0) {
-        row->sort_text = row->label;
-    } else if (strcmp(rows->sort_field, "vhost") == 0 && listing->is_per_vhost) {
-        row->sort_text = row->key.vhost;
-    } else if (!listing->number ||
-               !listing->number(listing, item, rows->sort_field, &row->sort_number)) {
-        json_t *json = listing->render(listing, item), *value = json_at(json, rows->sort_field);
-        row->sort_number = json_number_value(value) + json_is_true(value);
-        row->sort_text = arena_copy(&listing->call->request->arena, json_bytes(value));
-        json_decref(json);
-    }
+    if (strcmp(rows->order.path, "name") == 0)
+        row->sort.text = row->label;
+    else if (strcmp(rows->order.path, "vhost") == 0 && listing->is_per_vhost)
+        row->sort.text = row->key.vhost;
+    else if (listing->read_sort_value != NULL)
+        listing->read_sort_value(listing, item, &rows->order, &row->sort);
+    else
+        row->sort = sort_value_at(listing, listing->render(listing, item), rows->order.path);
 }
 
 static void add_row(void *context, const struct item *item) {
@@ -146,7 +148,7 @@ static void add_row(void *context, const struct item *item) {
     *row = (struct row){.key = copy_key(arena, item->key, last_vhost), .place = rows->count};
     row->label =
         item->label.data == item->key.name.data ? row->key.name : arena_copy(arena, item->label);
-    if (rows->sort_field != NULL) read_sort_value(rows, item, row);
+    if (rows->order.path != NULL) read_sort_value(rows, item, row);
 }
 
 static void free_rows(void *context) {
@@ -324,9 +326,9 @@ static bool filter(struct rows *rows, const char *name) {
 static int compare_rows(const void *left, const void *right, void *is_reversed) {
     const struct row *a = *(bool *)is_reversed ? right : left;
     const struct row *b = *(bool *)is_reversed ? left : right;
-    if (a->sort_number != b->sort_number) return a->sort_number < b->sort_number ? -1 : 1;
+    if (a->sort.number != b->sort.number) return a->sort.number < b->sort.number ? -1 : 1;
     int order =
-        a->sort_text.size + b->sort_text.size > 0 ? bytes_compare(a->sort_text, b->sort_text) : 0;
+        a->sort.text.size + b->sort.text.size > 0 ? bytes_compare(a->sort.text, b->sort.text) : 0;
     return order != 0 ? order : (a->place > b->place) - (a->place < b->place);
 }
 
@@ -379,10 +381,10 @@ void listing_respond(struct listing listing) {
     if (!read_paging(request, &page, &page_size)) return;
     struct rows *rows = create_rows(listing);
     rows->columns = request_query(request, "columns");
-    rows->sort_field = query_unless_empty(request, "sort");
+    rows->order.path = query_unless_empty(request, "sort");
     const char *name = page > 0 ? query_unless_empty(request, "name") : NULL;
     bool is_reversed = request_query_is_true(request, "sort_reverse");
-    bool is_sorted = rows->sort_field != NULL || is_reversed;
+    bool is_sorted = rows->order.path != NULL || is_reversed;
     if (page > 0 && listing.count != NULL && name == NULL && !is_sorted)
         rows->wanted = page * page_size;
     gather(rows);

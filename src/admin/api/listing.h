@@ -26,6 +26,16 @@ struct item {
     };
 };
 
+struct sort_order {
+    const char *path;  /* Such as "message_stats.publish". */
+    const void *field; /* The listing's own, to look the path up only once. NULL at first. */
+};
+
+struct sort_value {
+    double number;
+    struct bytes text;
+};
+
 /* Its functions run on the loop. */
 struct listing {
     struct call *call;
@@ -37,10 +47,10 @@ struct listing {
     bool (*find)(const struct listing *listing, const struct item_key *key, struct item *item);
     json_t *(*render)(const struct listing *listing, const struct item *item); /* NULL skips it. */
 
-    /* Shortcuts, which may be NULL: the value of a field without rendering the item, and the number
-     * of items in a vhost without walking them. */
-    bool (*number)(const struct listing *listing, const struct item *item, const char *field,
-                   double *number);
+    /* Shortcuts, which may be NULL: what an item sorts by, without rendering all of it, and the
+     * number of items in a vhost without walking them. */
+    void (*read_sort_value)(const struct listing *listing, const struct item *item,
+                            struct sort_order *order, struct sort_value *value);
     uint64_t (*count)(const struct totals_view *totals);
 
     /* What narrows it down, as its functions see fit. */
@@ -49,6 +59,10 @@ struct listing {
     uint64_t owner_id;
     bool is_for_export, is_detailed, has_no_stats;
 };
+
+/* The value at a path in the JSON, which it takes. An empty path is the JSON itself. On the loop.
+ */
+struct sort_value sort_value_at(const struct listing *listing, json_t *json, const char *path);
 
 /* All of these are for the request's thread. */
 
