@@ -184,12 +184,16 @@ class Node:
 
     def api(self, path: str, seconds: float = 5) -> Any:
         """The JSON at /api/`path`, as guest."""
+        return json.loads(self.fetch(f"api/{path}", seconds=seconds))
+
+    def fetch(self, path: str, posted: bytes | None = None, seconds: float = 5) -> bytes:
+        """The answer to a GET of /`path`, or to a POST, as guest."""
         login = base64.b64encode(b"guest:guest").decode()
-        request = urllib.request.Request(f"{self.http_url}/api/{path}",
+        request = urllib.request.Request(f"{self.http_url}/{path}", posted,
                                          headers={"Authorization": f"Basic {login}"})
         without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with without_proxy.open(request, timeout=seconds) as response:
-            return json.load(response)
+            return bytes(response.read())
 
     def leader_id(self) -> int | None:
         """Whom this node takes for the leader. None also if it does not answer."""
