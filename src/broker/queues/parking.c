@@ -153,14 +153,13 @@ static void route_parked(struct broker *broker, struct vhost *vhost, const struc
                   is_dead_letter ? COUNT_DROP_DEAD_LETTER_UNROUTABLE : COUNT_DROP_UNROUTABLE);
     for (const struct target *target = plan->targets; target < plan->targets + plan->count;
          target++) {
-        struct dedupe_mark mark = {0};
-        if (!is_dead_letter) {
-            mark = target_mark(target, headers);
-        } else if (target->kind == OFFER_QUEUE &&
-                   deaths_form_cycle(headers, target->queue->base.name)) {
+        if (is_dead_letter && target->kind == OFFER_QUEUE &&
+            deaths_form_cycle(headers, target->queue->base.name)) {
             note_loss(broker, vhost, origin, COUNT_DROP_DEAD_LETTER_CYCLE);
             continue;
         }
+        struct dedupe_mark mark =
+            target_mark(target, item->flags & ITEM_HAS_DIED ? NO_NAME : headers);
         if (!target_has_seen(broker, target, &mark))
             target_give(broker, target, item, &mark, plan->delay_ms);
     }

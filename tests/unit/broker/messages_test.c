@@ -214,6 +214,21 @@ static void test_a_cut_or_newer_image_is_refused(void **state) {
     buffer_deinit(&image);
 }
 
+static void test_a_dead_letter_that_returns_after_a_delay_is_no_duplicate(void **state) {
+    struct rig *rig = *state;
+    rig_exchange(rig, "later", "x-delayed-message", "x-delayed-type=fanout");
+    rig_queue(rig, "q", "x-message-deduplication=true x-dead-letter-exchange=later");
+    rig_bind(rig, "later", "q", "");
+    rig_consume(rig, BOB, "q", 1);
+    PUBLISH(ALICE, "", "q", "a", "x-deduplication-header=1 x-delay=10");
+    rig_settle(rig, BOB, PB__OUTCOME__REJECT, 1);
+    PUBLISH(ALICE, "later", "", "repeat", "x-deduplication-header=1 x-delay=10");
+    rig_advance_ms(rig, 0);
+    rig_advance_ms(rig, 11);
+    assert_seen(BOB, "a a/rejected");
+    assert_int_equal(rig_view(rig, "q").messages_ready, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(test_confirms_are_coalesced_and_a_full_queue_nacks),
@@ -232,6 +247,7 @@ int main(void) {
         RIG_TEST(test_a_cycle_of_expiries_is_cut_counted_and_logged),
         RIG_TEST(test_a_mistyped_argument_is_named),
         RIG_TEST(test_a_cut_or_newer_image_is_refused),
+        RIG_TEST(test_a_dead_letter_that_returns_after_a_delay_is_no_duplicate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
