@@ -3,6 +3,9 @@
 
 #include "warren/amqp_table.h"
 
+#define AMQP_TTL_MAX_MS 315360000000ULL /* Ten years. */
+#define AMQP_REPLY_QUEUE "amq.rabbitmq.reply-to"
+
 enum amqp_property {
     AMQP_CONTENT_TYPE = 1 << 15,
     AMQP_CONTENT_ENCODING = 1 << 14,

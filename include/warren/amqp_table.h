@@ -24,6 +24,9 @@ bool amqp_table_next(struct reader *table, struct amqp_field *field);
 bool amqp_array_next(struct reader *array, struct amqp_value *value);
 bool amqp_table_find(struct bytes table, struct bytes name, struct amqp_value *value);
 
+/* The content of the first field of that name if it has that type; otherwise empty. */
+struct bytes amqp_table_content(struct bytes table, struct bytes name, uint8_t type);
+
 /* The fields of a table by name, and equal names in their own order. Starts zeroed and can be
  * filled again; release `fields` with free(). */
 struct amqp_sorted_table {
@@ -52,6 +55,10 @@ void amqp_put_integer(struct buffer *to, int64_t integer); /* As 'l'. */
 void amqp_put_real(struct buffer *to, double real);
 void amqp_put_boolean(struct buffer *to, bool boolean);
 void amqp_put_timestamp(struct buffer *to, uint64_t seconds);
+
+/* These write a name and its value. */
+void amqp_put_field(struct buffer *to, struct amqp_field field);
+void amqp_put_text_field(struct buffer *to, const char *name, struct bytes text);
 
 /* Starts a nested table ('F') or array ('A'). Pass the result to amqp_put_end after its items. */
 size_t amqp_put_begin(struct buffer *to, uint8_t type);

@@ -1,7 +1,6 @@
 #include "warren/amqp_properties.h"
 
-#define UNKNOWN_FLAGS 3            /* A fifteenth property, and more flags to follow. */
-#define TTL_MS_MAX 315360000000ULL /* Ten years. */
+#define UNKNOWN_FLAGS 3 /* A fifteenth property, and more flags to follow. */
 
 static struct bytes bytes_if(bool present, struct reader *reader, size_t width_bytes) {
     return present ? reader_sized(reader, width_bytes) : (struct bytes){0};
@@ -57,7 +56,7 @@ bool amqp_expiration_parse(struct bytes text, uint64_t *ttl_ms) {
     for (size_t i = first; i < text.size; i++) {
         if (text.data[i] < '0' || text.data[i] > '9') return false;
         value = value * 10 + (uint64_t)(text.data[i] - '0');
-        if (value > TTL_MS_MAX) return false;
+        if (value > AMQP_TTL_MAX_MS) return false;
     }
     *ttl_ms = value;
     return text.size > 0;

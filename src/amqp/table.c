@@ -48,6 +48,12 @@ bool amqp_table_find(struct bytes table, struct bytes name, struct amqp_value *v
     return false;
 }
 
+struct bytes amqp_table_content(struct bytes table, struct bytes name, uint8_t type) {
+    struct amqp_value value;
+    return amqp_table_find(table, name, &value) && value.type == type ? value.content
+                                                                      : (struct bytes){0};
+}
+
 static int compare_fields(const void *a, const void *b) {
     const struct amqp_field *first = a, *second = b;
     int order = bytes_compare(first->name, second->name);
@@ -209,6 +215,15 @@ void amqp_put_boolean(struct buffer *to, bool boolean) {
 
 void amqp_put_timestamp(struct buffer *to, uint64_t seconds) {
     put_fixed(to, 'T', seconds, 8);
+}
+
+void amqp_put_field(struct buffer *to, struct amqp_field field) {
+    amqp_put_name(to, field.name);
+    amqp_put_value(to, field.value);
+}
+
+void amqp_put_text_field(struct buffer *to, const char *name, struct bytes text) {
+    amqp_put_field(to, (struct amqp_field){bytes_of_text(name), {'S', text}});
 }
 
 size_t amqp_put_begin(struct buffer *to, uint8_t type) {

@@ -7,7 +7,6 @@
 #define LOG_TIME_MAX_MS ((1ULL << 44) - 1)
 #define LOG_INDEX_MAX ((1ULL << 48) - 1)
 #define DELIVERIES_MAX ((1U << 20) - 1)
-#define TTL_MAX_MS 315360000000ULL /* Ten years. */
 #define NO_TTL ((1ULL << 41) - 1)
 #define NEVER UINT64_MAX
 #define RANK_SHIFT 56

@@ -15,7 +15,6 @@
 #include <inttypes.h>
 
 #define NAME_BYTES_MAX 255
-#define REPLY_QUEUE "amq.rabbitmq.reply-to"
 
 /* It may fire with nothing to do: bringing it forward is cheap, so nothing bothers to put it off.
  */

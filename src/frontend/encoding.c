@@ -15,8 +15,7 @@ static struct bytes shown_properties(struct frontend *frontend, const struct mes
     for (struct amqp_field field; amqp_table_next(&reader, &field);) {
         if (bytes_equal(field.name, BYTES("BCC"))) continue;
         if (delivery_count > 0 && bytes_equal(field.name, count_name)) continue;
-        amqp_put_name(headers, field.name);
-        amqp_put_value(headers, field.value);
+        amqp_put_field(headers, field);
     }
     if (delivery_count > 0) {
         amqp_put_name(headers, count_name);

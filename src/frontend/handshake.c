@@ -20,11 +20,6 @@ void handshake_destroy(struct connection *connection) {
 
 /* ---- Start ---- */
 
-static void put_text(struct buffer *table, const char *name, const char *text) {
-    amqp_put_name(table, bytes_of_text(name));
-    amqp_put_string(table, bytes_of_text(text));
-}
-
 static void put_server_properties(struct buffer *table) {
     static const char *const capabilities[] = {
         "publisher_confirms",           "exchange_exchange_bindings", "basic.nack",
@@ -37,10 +32,10 @@ static void put_server_properties(struct buffer *table) {
         amqp_put_boolean(table, true);
     }
     amqp_put_end(table, begun);
-    put_text(table, "cluster_name", "warren");
-    put_text(table, "platform", "C");
-    put_text(table, "product", "Warren");
-    put_text(table, "version", WARREN_VERSION);
+    amqp_put_text_field(table, "cluster_name", BYTES("warren"));
+    amqp_put_text_field(table, "platform", BYTES("C"));
+    amqp_put_text_field(table, "product", BYTES("Warren"));
+    amqp_put_text_field(table, "version", BYTES(WARREN_VERSION));
 }
 
 static void send_start(struct connection *connection) {
@@ -123,11 +118,10 @@ static const char *read_credentials(const struct amqp_method *start_ok,
 }
 
 static bool has_capability(struct bytes properties, const char *name) {
-    struct amqp_value capabilities, value;
+    struct bytes capabilities = amqp_table_content(properties, BYTES("capabilities"), 'F');
+    struct amqp_value value;
     bool is_on = false;
-    return amqp_table_find(properties, BYTES("capabilities"), &capabilities) &&
-           capabilities.type == 'F' &&
-           amqp_table_find(capabilities.content, bytes_of_text(name), &value) &&
+    return amqp_table_find(capabilities, bytes_of_text(name), &value) &&
            amqp_value_boolean(value, &is_on) && is_on;
 }
 

@@ -4,7 +4,7 @@
 #define RANDOM_NAME_BYTES 22 /* Of six bits each. */
 
 struct made_name {
-    uint8_t data[sizeof REPLY_TO_QUEUE + RANDOM_NAME_BYTES];
+    uint8_t data[sizeof AMQP_REPLY_QUEUE + RANDOM_NAME_BYTES];
 };
 
 static struct bytes make_name(struct channel *channel, struct bytes prefix,
@@ -134,13 +134,13 @@ static void on_consume(struct channel *channel, const struct amqp_method *method
     consume.no_ack = method->no_ack;
     consume.exclusive = method->exclusive;
     consume.arguments = field_of_bytes(method->arguments);
-    if (bytes_equal(method->queue, BYTES(REPLY_TO_QUEUE))) {
+    if (bytes_equal(method->queue, BYTES(AMQP_REPLY_QUEUE))) {
         if (channel->reply_address.size > 0) {
             channel_fail(channel, AMQP_PRECONDITION_FAILED, "reply consumer already set");
             return;
         }
         channel->reply_address =
-            bytes_copy(make_name(channel, BYTES(REPLY_TO_QUEUE "."), &address));
+            bytes_copy(make_name(channel, BYTES(AMQP_REPLY_QUEUE "."), &address));
         channel->reply_tag = bytes_copy(tag);
         consume.reply_address = field_of_bytes(channel->reply_address);
     }

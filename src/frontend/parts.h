@@ -12,7 +12,6 @@
 #include "warren/log.h"
 #include "warren/protobuf.h"
 
-#define REPLY_TO_QUEUE "amq.rabbitmq.reply-to"
 #define HANDSHAKE_FRAME_MAX (16 * KIB)
 #define LISTENERS_MAX 4
 

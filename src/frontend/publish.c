@@ -80,7 +80,7 @@ static bool prepare(struct channel *channel, struct message *message) {
     return (!(present & AMQP_HEADERS) || check_headers(channel, properties.headers, message)) &&
            (!(present & AMQP_USER_ID) || check_user_id(channel, properties.user_id)) &&
            (!(present & AMQP_EXPIRATION) || check_expiration(channel, properties.expiration)) &&
-           (!bytes_equal(properties.reply_to, BYTES(REPLY_TO_QUEUE)) ||
+           (!bytes_equal(properties.reply_to, BYTES(AMQP_REPLY_QUEUE)) ||
             address_reply(channel, &properties, message));
 }
 

@@ -156,7 +156,7 @@ bool apply_consume(struct broker *broker, struct channel *channel, const Pb__Com
     if (tree_find(&channel->tags, 0, model.tag) != NULL)
         return refuse(broker, AMQP_NOT_ALLOWED, "attempt to reuse consumer tag '%.*s'",
                       BYTES_PRINTED(model.tag));
-    if (bytes_equal(bytes_of_field(consume->queue), BYTES(REPLY_QUEUE))) {
+    if (bytes_equal(bytes_of_field(consume->queue), BYTES(AMQP_REPLY_QUEUE))) {
         model.reply_address = bytes_of_field(consume->reply_address);
         if (!may_consume_replies(broker, &model)) return false;
     } else {

@@ -130,7 +130,7 @@ bool apply_exchange_delete(struct broker *broker, struct channel *channel,
 /* Servers declare a reply address to learn whether its client is still there. */
 static bool declare_reply_address(struct broker *broker, const struct vhost *vhost,
                                   struct bytes name) {
-    if (!bytes_equal(name, BYTES(REPLY_QUEUE)) && !tree_find(&vhost->reply_consumers, 0, name))
+    if (!bytes_equal(name, BYTES(AMQP_REPLY_QUEUE)) && !tree_find(&vhost->reply_consumers, 0, name))
         return refuse_missing(broker, false, name, vhost->name);
     broker->turn.done.name = name;
     broker->turn.done.consumer_count = 1;
@@ -168,7 +168,7 @@ bool apply_queue_declare(struct broker *broker, struct channel *channel,
     const Pb__QueueDeclare *declare = command->queue_declare;
     struct bytes name;
     if (!queue_name(broker, channel, declare->name, &name)) return false;
-    if (bytes_start_with(name, BYTES(REPLY_QUEUE)))
+    if (bytes_start_with(name, BYTES(AMQP_REPLY_QUEUE)))
         return declare_reply_address(broker, channel->vhost, name);
     struct queue *queue = declare->passive ? as_queue(find_passively(broker, channel, false, name))
                                            : declare_queue(broker, channel, declare, name);

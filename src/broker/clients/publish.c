@@ -227,7 +227,7 @@ static bool publish_one(struct broker *broker, struct run *run, struct bytes blo
     struct amqp_properties properties;
     if (!message_decode(blob, &message) || !amqp_properties_decode(message.properties, &properties))
         return refuse_malformed(broker);
-    if (bytes_equal(properties.reply_to, BYTES(REPLY_QUEUE)))
+    if (bytes_equal(properties.reply_to, BYTES(AMQP_REPLY_QUEUE)))
         return refuse(broker, AMQP_PRECONDITION_FAILED, "fast reply consumer does not exist");
     if (!make_plan(broker, run, &message, &properties)) return false;
     struct item item = item_create(broker, blob, &message, &properties);

@@ -16,18 +16,12 @@ struct death_notice {
 
 static const char *const reason_words[DEATHS] = {"rejected", "expired", "maxlen", "delivery_limit"};
 
-/* Empty if there is no such field of that type. */
-static struct bytes field_of(struct bytes table, struct bytes name, uint8_t type) {
-    struct amqp_value value;
-    return amqp_table_find(table, name, &value) && value.type == type ? value.content : NO_NAME;
-}
-
 static bool death_has(struct amqp_value death, struct bytes name, struct bytes text) {
-    return death.type == 'F' && bytes_equal(field_of(death.content, name, 'S'), text);
+    return death.type == 'F' && bytes_equal(amqp_table_content(death.content, name, 'S'), text);
 }
 
 bool deaths_form_cycle(struct bytes headers, struct bytes queue) {
-    struct reader deaths = reader_of(field_of(headers, BYTES("x-death"), 'A'));
+    struct reader deaths = reader_of(amqp_table_content(headers, BYTES("x-death"), 'A'));
     for (struct amqp_value death; amqp_array_next(&deaths, &death);) {
         if (death_has(death, BYTES("reason"), BYTES("rejected"))) return false;
         if (death_has(death, BYTES("queue"), queue)) return true;
@@ -35,35 +29,26 @@ bool deaths_form_cycle(struct bytes headers, struct bytes queue) {
     return false;
 }
 
-static void put_text(struct buffer *to, const char *name, struct bytes text) {
-    amqp_put_name(to, bytes_of_text(name));
-    amqp_put_string(to, text);
-}
-
-static void put_field(struct buffer *to, struct amqp_field field) {
-    amqp_put_name(to, field.name);
-    amqp_put_value(to, field.value);
-}
-
 static void put_new_death(struct buffer *to, const struct death_notice *notice) {
     size_t table = amqp_put_begin(to, 'F');
     amqp_put_name(to, BYTES("count"));
     amqp_put_integer(to, 1);
-    put_text(to, "reason", notice->reason);
-    put_text(to, "queue", notice->origin->queue);
+    amqp_put_text_field(to, "reason", notice->reason);
+    amqp_put_text_field(to, "queue", notice->origin->queue);
     amqp_put_name(to, BYTES("time"));
     amqp_put_timestamp(to, notice->wall_ms / 1000);
-    put_text(to, "exchange", notice->message->exchange);
+    amqp_put_text_field(to, "exchange", notice->message->exchange);
     amqp_put_name(to, BYTES("routing-keys"));
     size_t keys = amqp_put_begin(to, 'A');
     amqp_put_string(to, notice->message->routing_key);
-    struct reader copies = reader_of(field_of(notice->properties->headers, BYTES("CC"), 'A'));
+    struct reader copies =
+        reader_of(amqp_table_content(notice->properties->headers, BYTES("CC"), 'A'));
     for (struct amqp_value key; !(notice->flags & ITEM_REKEYED) && amqp_array_next(&copies, &key);)
         if (key.type == 'S' && to->size - keys + key.content.size <= RECORDED_KEYS_BYTES_MAX)
             amqp_put_value(to, key);
     amqp_put_end(to, keys);
     if (notice->properties->present & AMQP_EXPIRATION)
-        put_text(to, "original-expiration", notice->properties->expiration);
+        amqp_put_text_field(to, "original-expiration", notice->properties->expiration);
     amqp_put_end(to, table);
 }
 
@@ -81,7 +66,7 @@ static void put_repeated_death(struct buffer *to, struct bytes earlier, int64_t 
     amqp_put_integer(to, count);
     struct reader fields = reader_of(earlier);
     for (struct amqp_field field; amqp_table_next(&fields, &field);)
-        if (!bytes_equal(field.name, BYTES("count"))) put_field(to, field);
+        if (!bytes_equal(field.name, BYTES("count"))) amqp_put_field(to, field);
     amqp_put_end(to, table);
 }
 
@@ -93,7 +78,8 @@ static bool is_same_death(struct amqp_value death, const struct death_notice *no
 /* There is one entry for each queue and reason, the latest first. A history that a client published
  * is forgotten, or a retry that copies its headers would be dropped as a cycle. */
 static void put_deaths(struct buffer *to, const struct death_notice *notice) {
-    struct bytes history = field_of(notice->properties->headers, BYTES("x-death"), 'A'), same = {0};
+    struct bytes history = amqp_table_content(notice->properties->headers, BYTES("x-death"), 'A'),
+                 same = {0};
     if (!(notice->flags & ITEM_HAS_DIED)) history = NO_NAME;
     struct amqp_value death;
     int64_t count = 0;
@@ -122,16 +108,16 @@ static bool is_outdated(struct bytes name, const struct death_notice *notice) {
 static void put_dead_letter_headers(struct buffer *to, const struct death_notice *notice) {
     struct reader fields = reader_of(notice->properties->headers);
     for (struct amqp_field field; amqp_table_next(&fields, &field);)
-        if (!is_outdated(field.name, notice)) put_field(to, field);
+        if (!is_outdated(field.name, notice)) amqp_put_field(to, field);
     put_deaths(to, notice);
     if (!(notice->flags & ITEM_HAS_DIED)) {
-        put_text(to, "x-first-death-exchange", notice->message->exchange);
-        put_text(to, "x-first-death-queue", notice->origin->queue);
-        put_text(to, "x-first-death-reason", notice->reason);
+        amqp_put_text_field(to, "x-first-death-exchange", notice->message->exchange);
+        amqp_put_text_field(to, "x-first-death-queue", notice->origin->queue);
+        amqp_put_text_field(to, "x-first-death-reason", notice->reason);
     }
-    put_text(to, "x-last-death-exchange", notice->message->exchange);
-    put_text(to, "x-last-death-queue", notice->origin->queue);
-    put_text(to, "x-last-death-reason", notice->reason);
+    amqp_put_text_field(to, "x-last-death-exchange", notice->message->exchange);
+    amqp_put_text_field(to, "x-last-death-queue", notice->origin->queue);
+    amqp_put_text_field(to, "x-last-death-reason", notice->reason);
 }
 
 static void put_delayed_headers(struct buffer *to, struct bytes headers) {
@@ -139,7 +125,7 @@ static void put_delayed_headers(struct buffer *to, struct bytes headers) {
     struct reader fields = reader_of(headers);
     for (struct amqp_field field; amqp_table_next(&fields, &field);) {
         if (!bytes_equal(field.name, BYTES("x-delay"))) {
-            put_field(to, field);
+            amqp_put_field(to, field);
             continue;
         }
         uint8_t narrow[4]; /* Programs that sent a 32-bit delay cast what they get to that type. */

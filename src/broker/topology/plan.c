@@ -8,14 +8,9 @@ struct walk {
     struct copy_keys copies;
 };
 
-static struct bytes array_named(struct bytes headers, struct bytes name) {
-    struct amqp_value value;
-    return amqp_table_find(headers, name, &value) && value.type == 'A' ? value.content : NO_NAME;
-}
-
 struct copy_keys copy_keys_of(struct bytes headers) {
-    return (struct copy_keys){reader_of(array_named(headers, BYTES("CC"))),
-                              reader_of(array_named(headers, BYTES("BCC")))};
+    return (struct copy_keys){reader_of(amqp_table_content(headers, BYTES("CC"), 'A')),
+                              reader_of(amqp_table_content(headers, BYTES("BCC"), 'A'))};
 }
 
 bool copy_keys_next(struct copy_keys *keys, struct bytes *key) {

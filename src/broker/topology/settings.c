@@ -1,6 +1,6 @@
 #include "settings.h"
 
-#include "../records.h"
+#include "warren/amqp_properties.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -33,8 +33,8 @@ static const struct rule rules[SETTINGS] = {
     [ALTERNATE_EXCHANGE] = {"alternate-exchange", VALUE_TEXT, OF_EXCHANGE | IN_POLICY},
     [DEDUPLICATION_HEADER] = {"x-deduplication-header", VALUE_TEXT, OF_QUEUE | OF_EXCHANGE},
     [HASH_HEADER] = {"hash-header", VALUE_TEXT, OF_EXCHANGE | MAY_DIFFER},
-    [MESSAGE_TTL] = {"x-message-ttl", VALUE_NUMBER, QUEUE_LIMIT, 0, TTL_MAX_MS},
-    [EXPIRES] = {"x-expires", VALUE_NUMBER, QUEUE_LIMIT, 1, TTL_MAX_MS},
+    [MESSAGE_TTL] = {"x-message-ttl", VALUE_NUMBER, QUEUE_LIMIT, 0, AMQP_TTL_MAX_MS},
+    [EXPIRES] = {"x-expires", VALUE_NUMBER, QUEUE_LIMIT, 1, AMQP_TTL_MAX_MS},
     [MAX_LENGTH] = {"x-max-length", VALUE_NUMBER, QUEUE_LIMIT, 0, INT64_MAX},
     [MAX_LENGTH_BYTES] = {"x-max-length-bytes", VALUE_NUMBER, QUEUE_LIMIT, 0, INT64_MAX},
     [MAX_PRIORITY] = {"x-max-priority", VALUE_NUMBER, OF_QUEUE, 0, 255},
@@ -46,11 +46,11 @@ static const struct rule rules[SETTINGS] = {
     [SINGLE_ACTIVE_CONSUMER] = {"x-single-active-consumer", VALUE_BOOLEAN, OF_QUEUE},
     [RETRY_TYPE] = {"x-delayed-retry-type", VALUE_WORD, OF_QUEUE | IN_POLICY,
                     .words = {"disabled", "all", "failed", "returned"}},
-    [RETRY_MIN] = {"x-delayed-retry-min", VALUE_NUMBER, OF_QUEUE | IN_POLICY, 0, TTL_MAX_MS},
-    [RETRY_MAX] = {"x-delayed-retry-max", VALUE_NUMBER, OF_QUEUE | IN_POLICY, 0, TTL_MAX_MS},
+    [RETRY_MIN] = {"x-delayed-retry-min", VALUE_NUMBER, OF_QUEUE | IN_POLICY, 0, AMQP_TTL_MAX_MS},
+    [RETRY_MAX] = {"x-delayed-retry-max", VALUE_NUMBER, OF_QUEUE | IN_POLICY, 0, AMQP_TTL_MAX_MS},
     [DEDUPLICATION] = {"x-message-deduplication", VALUE_BOOLEAN, OF_QUEUE | OF_EXCHANGE},
     [CACHE_SIZE] = {"x-cache-size", VALUE_NUMBER, OF_QUEUE | OF_EXCHANGE, 1, 10000000},
-    [CACHE_TTL] = {"x-cache-ttl", VALUE_NUMBER, OF_QUEUE | OF_EXCHANGE, 0, TTL_MAX_MS},
+    [CACHE_TTL] = {"x-cache-ttl", VALUE_NUMBER, OF_QUEUE | OF_EXCHANGE, 0, AMQP_TTL_MAX_MS},
     [QUEUE_TYPE] = {"x-queue-type", VALUE_WORD, OF_QUEUE | MAY_DIFFER,
                     .words = {"classic", "quorum", "undefined"}},
     [DELAYED_TYPE] = {"x-delayed-type", VALUE_WORD, OF_EXCHANGE | MAY_DIFFER,
