@@ -95,6 +95,28 @@ static void test_a_history_of_deaths_stops_growing(void **state) {
     assert_string_equal(rig_drain(rig, "end"), "m/rejected");
 }
 
+static void test_a_commit_in_steps_acks_all_and_drops_each_duplicate_whole(void **state) {
+    struct rig *rig = *state;
+    rig->has_twin = false;
+    rig_exchange(rig, "once", "fanout", "x-message-deduplication=true");
+    rig_queue(rig, "in", NULL);
+    rig_queue(rig, "left", NULL);
+    rig_queue(rig, "right", NULL);
+    rig_bind(rig, "once", "left", "");
+    rig_bind(rig, "once", "right", "");
+    SEND_EMPTY(BOB, TX_SELECT);
+    rig_consume(rig, BOB, "in", MANY);
+    PUBLISH(ALICE, .key = "in", .copies = MANY);
+    SEND(BOB, SETTLE, .settle = MESSAGE(Settle, settle, .last = MANY, .multiple = true));
+    PUBLISH(BOB, "once", "", "m", "x-deduplication-header=1", .copies = MANY / 2);
+    SEND_EMPTY(BOB, TX_COMMIT);
+    rig_advance_ms(rig, 0);
+    assert_int_equal(rig->done.action, PB__COMMAND__ACTION_TX_COMMIT);
+    assert_string_equal(rig_drain(rig, "left"), "m");
+    assert_string_equal(rig_drain(rig, "right"), "m");
+    assert_int_equal(broker_live_bytes(rig->broker), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(test_a_large_commit_takes_steps_and_is_answered_after_the_last),
@@ -103,6 +125,7 @@ int main(void) {
         RIG_TEST(test_a_get_passes_over_expired_messages),
         RIG_TEST(test_a_recover_earns_no_deliveries_beyond_an_entrys_share),
         RIG_TEST(test_a_history_of_deaths_stops_growing),
+        RIG_TEST(test_a_commit_in_steps_acks_all_and_drops_each_duplicate_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
