@@ -89,6 +89,7 @@ static void resume_clock(struct cluster *cluster) {
     uint64_t last_ms = broker_stamp(cluster->broker).time_ms;
     cluster_set_time_ms(cluster, max_u64(cluster_time_ms(cluster), last_ms));
     cluster->leader.is_ready = true;
+    reports_send_to_all(cluster); /* So that no node serves without knowing the log time. */
 }
 
 static uint64_t best_successor(const struct cluster *cluster, bool must_be_sound) {

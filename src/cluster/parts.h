@@ -226,6 +226,7 @@ struct health {
 
 void reports_tick(struct cluster *cluster);
 void reports_send(struct peer *peer);
+void reports_send_to_all(struct cluster *cluster);
 void reports_receive(struct peer *peer, const Pb__NodeReport *report);
 
 /* ---- damage.c ---- */

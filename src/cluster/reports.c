@@ -117,11 +117,15 @@ void reports_send(struct peer *peer) {
     link_send(peer->link, PEER_MESSAGE(REPORT, report, &report), NO_TAIL);
 }
 
+void reports_send_to_all(struct cluster *cluster) {
+    FOR_EACH_PEER (peer, cluster)
+        if (peer->link != NULL) reports_send(peer);
+}
+
 void reports_tick(struct cluster *cluster) {
     sample(cluster);
     raise_alarm(cluster);
-    FOR_EACH_PEER (peer, cluster)
-        if (peer->link != NULL) reports_send(peer);
+    reports_send_to_all(cluster);
 }
 
 static void compare_digests(const struct peer *peer, const Pb__NodeReport *report) {
