@@ -44,6 +44,9 @@ static void apply_command(struct cluster *cluster, uint64_t index, struct bytes 
     for (size_t i = 0; i < applied->warning_count && proposer_is_serving(cluster->proposer); i++)
         log_warning("%.*s", BYTES_PRINTED(applied->warnings[i]));
     proposer_on_applied(cluster->proposer, applied);
+    /* The entry that opened our lease is fresh, and may come before any report of the time. */
+    if (!cluster->knows_log_time && proposer_is_serving(cluster->proposer))
+        cluster_set_time_ms(cluster, broker_stamp(cluster->broker).time_ms);
 }
 
 static void apply(struct cluster *cluster, const struct log_entry *entry) {

@@ -150,6 +150,11 @@ static void renew_lease(struct peer *peer, uint64_t nonce) {
     peer->lease_heard_ms = cluster_awake_ms(cluster);
 }
 
+static uint64_t entries_behind(const struct cluster *cluster, uint64_t applied_index) {
+    uint64_t commit_index = raft_commit_index(cluster->raft);
+    return commit_index - min_u64(commit_index, applied_index);
+}
+
 void reports_receive(struct peer *peer, const Pb__NodeReport *report) {
     struct cluster *cluster = peer->cluster;
     if (cluster->identity.cluster_id != 0 &&
@@ -157,6 +162,7 @@ void reports_receive(struct peer *peer, const Pb__NodeReport *report) {
         return;
     if (report->is_joining || !peer->has_reported) cluster_wake(cluster);
     note_report(&peer->status, report);
+    peer->status.lag_entries = entries_behind(cluster, report->applied_index);
     peer->has_reported = true;
     peer->is_joining = report->is_joining;
     peer->is_damaged = report->is_damaged;
@@ -198,8 +204,9 @@ static void describe(const struct cluster *cluster, const struct raft_server *se
     }
     member->node_id = node_id_of(server->id);
     member->is_voter = server->role == RAFT_VOTER;
-    uint64_t commit_index = raft_commit_index(cluster->raft);
-    member->lag_entries = commit_index - min_u64(commit_index, member->applied_index);
+    /* A linked peer's lag was taken when it reported, as the log has moved on since. */
+    if (peers_linked(cluster, server->id) == NULL)
+        member->lag_entries = entries_behind(cluster, member->applied_index);
 }
 
 static void judge_safe_to_stop(struct cluster_status *status, size_t voter_count) {
