@@ -125,7 +125,7 @@ static void release_body(struct server *server, struct request *request) {
 static void hold_piece(struct server *server, struct request *request, struct bytes piece) {
     buffer_add(&request->body, piece);
     request->held_bytes += piece.size;
-    size_t held_bytes = server->held_bytes += piece.size;
+    size_t held_bytes = atomic_fetch_add(&server->held_bytes, piece.size) + piece.size;
     if (held_bytes > HELD_BYTES_MAX && request->held_bytes > SMALL_BODY_BYTES_MAX)
         respond_error(request, HTTP_UNAVAILABLE, "unavailable",
                       "too many large requests are under way; try again shortly");
