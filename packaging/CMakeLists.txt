@@ -15,7 +15,10 @@ install(FILES ../cluster/warren.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/warren
 install(FILES ../cluster/warren.service DESTINATION lib/systemd/system)
 install(FILES warren.sysusers RENAME warren.conf DESTINATION lib/sysusers.d)
 install(DIRECTORY ../docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
+install(FILES ../README.md ../CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+# The console embeds Chart.js, so its licence goes with the program.
+install(FILES /usr/share/doc/libjs-chart.js/copyright RENAME copyright.chart.js
+        DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)

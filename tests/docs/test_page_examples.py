@@ -9,7 +9,7 @@ import pytest
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 PAGES = ["confirms", "acks-and-retries", "ttl-dead-letters-delays", "limits-and-priorities",
-         "routing"]
+         "routing", "../README"]
 
 
 @pytest.mark.parametrize("page", PAGES)

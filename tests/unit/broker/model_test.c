@@ -28,20 +28,19 @@ struct model {
     struct buffer expected;
 };
 
-#define EACH_MESSAGE(model, each)                                                                  \
-    struct modelled *each = (model)->messages;                                                     \
-    each < (model)->messages + (model)->count;                                                     \
-    each++
+#define FOR_EACH_MESSAGE(model)                                                                    \
+    for (struct modelled *each = (model)->messages; each < (model)->messages + (model)->count;     \
+         each++)
 
 static size_t count_in(struct model *model, enum place place) {
     size_t count = 0;
-    for (EACH_MESSAGE(model, each)) count += each->place == place;
+    FOR_EACH_MESSAGE (model) count += each->place == place;
     return count;
 }
 
 static struct modelled *head_of(struct model *model) {
     struct modelled *head = NULL;
-    for (EACH_MESSAGE(model, each))
+    FOR_EACH_MESSAGE (model)
         if (each->place == READY && (head == NULL || each->priority > head->priority)) head = each;
     return head;
 }
@@ -98,7 +97,7 @@ static void publish(struct model *model) {
 }
 
 static void settle(struct model *model) {
-    for (EACH_MESSAGE(model, each)) {
+    FOR_EACH_MESSAGE (model) {
         if (each->place != DELIVERED || each->is_settled || random_below(&model->seed, 2)) continue;
         each->outcome =
             random_below(&model->seed, 2) ? PB__OUTCOME__REQUEUE : random_below(&model->seed, 3);
@@ -114,23 +113,23 @@ static void end_transaction(struct model *model) {
     struct rig *rig = model->rig;
     if (random_below(&model->seed, 4) == 0) {
         SEND_EMPTY(BOB, TX_ROLLBACK);
-        for (EACH_MESSAGE(model, each)) {
+        FOR_EACH_MESSAGE (model) {
             each->is_settled = false;
             if (each->place == UNCOMMITTED) each->place = GONE;
         }
         return;
     }
     SEND_EMPTY(BOB, TX_COMMIT);
-    for (EACH_MESSAGE(model, each))
+    FOR_EACH_MESSAGE (model)
         if (each->is_settled) carry_out(model, each);
-    for (EACH_MESSAGE(model, each))
+    FOR_EACH_MESSAGE (model)
         if (each->place == UNCOMMITTED) enqueue(model, each);
     run_queue(model);
 }
 
 static void check(struct model *model) {
     struct rig *rig = model->rig;
-    for (EACH_MESSAGE(model, each))
+    FOR_EACH_MESSAGE (model)
         if (each->place == READY && each->deadline_ms <= rig->now_ms) kill_message(each, "expired");
     assert_bytes_equal(bytes_of_text(rig_seen(rig, BOB)), buffer_bytes(&model->expected));
     model->expected.size = 0;
@@ -143,11 +142,11 @@ static void check_dead_letters(struct model *model) {
     struct buffer seen = {0};
     size_t count = 0;
     rig_advance_ms(rig, 0);
-    for (EACH_MESSAGE(model, each)) count += each->death != NULL;
+    FOR_EACH_MESSAGE (model) count += each->death != NULL;
     assert_int_equal(rig_view(rig, "dead").messages_ready, count);
     rig->has_twin = false;
     buffer_printf(&seen, " %s ", rig_drain(rig, "dead"));
-    for (EACH_MESSAGE(model, each)) {
+    FOR_EACH_MESSAGE (model) {
         if (each->death == NULL) continue;
         char word[64];
         (void)snprintf(word, sizeof word, " %td/%s ", each - model->messages, each->death);
