@@ -82,6 +82,7 @@ void peers_tick(struct cluster *cluster);
 struct peer *peers_find(const struct cluster *cluster, uint32_t node_id);
 struct peer *peers_linked(const struct cluster *cluster, uint64_t raft_id); /* Or NULL. */
 void peers_adopt(struct cluster *cluster, struct link *link, const Pb__Hello *hello, bool dialled);
+void peers_meet(struct cluster *cluster, uint32_t node_id, const char *address); /* If unknown. */
 void peer_on_dial_failed(struct peer *peer, int status);
 /* How many voters are up, as far as this node sees, leaving out one node. */
 size_t peers_reachable_voters(const struct cluster *cluster, uint32_t except_node_id);

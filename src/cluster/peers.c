@@ -170,15 +170,18 @@ void peers_adopt(struct cluster *cluster, struct link *link, const Pb__Hello *he
     if (peer->raft_id == cluster->last_leader_id) proposer_resend(cluster->proposer);
 }
 
+void peers_meet(struct cluster *cluster, uint32_t node_id, const char *address) {
+    if (node_id == 0 || node_id == cluster->options.node_id) return;
+    struct peer *peer = find_or_add(cluster, node_id);
+    if (peer != NULL && peer->address[0] == '\0')
+        copy_text(peer->address, sizeof peer->address, address);
+}
+
 static void meet_members(struct cluster *cluster) {
     const struct raft_configuration *members = &cluster->raft->configuration;
-    for (unsigned i = 0; i < members->n; i++) {
-        uint32_t node_id = node_id_of(members->servers[i].id);
-        struct peer *peer =
-            node_id == cluster->options.node_id ? NULL : find_or_add(cluster, node_id);
-        if (peer != NULL && peer->address[0] == '\0')
-            copy_text(peer->address, sizeof peer->address, server_address(&members->servers[i]));
-    }
+    for (unsigned i = 0; i < members->n; i++)
+        peers_meet(cluster, node_id_of(members->servers[i].id),
+                   server_address(&members->servers[i]));
 }
 
 void peers_tick(struct cluster *cluster) {

@@ -114,6 +114,11 @@ static void note_report(struct member_status *status, const Pb__NodeReport *repo
 
 void reports_send(struct peer *peer) {
     Pb__NodeReport report = own_report(peer->cluster);
+    struct peer *leader = peers_linked(peer->cluster, peer->cluster->leader_id);
+    if (peer->is_joining && leader != NULL) {
+        report.leader_node_id = leader->node_id;
+        report.leader_address = leader->address;
+    }
     link_send(peer->link, PEER_MESSAGE(REPORT, report, &report), NO_TAIL);
 }
 
@@ -168,6 +173,8 @@ void reports_receive(struct peer *peer, const Pb__NodeReport *report) {
     peer->is_damaged = report->is_damaged;
     renew_lease(peer, report->lease_nonce);
     compare_digests(peer, report);
+    if (cluster->identity.is_joining)
+        peers_meet(cluster, report->leader_node_id, report->leader_address);
     /* After a start any peer's word beats our wall clock, as we may lead before we hear a leader.
      * Less the millisecond that rounding may add, so that no timer fires early if we lead next. */
     if (report->log_time_ms != 0 &&

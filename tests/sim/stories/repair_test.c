@@ -87,6 +87,21 @@ static void test_one_node_grows_to_three_under_load(void **state) {
     sim_expect_full_member(sim, third, alice);
 }
 
+static void test_joining_node_finds_a_leader_that_its_flags_do_not_name(void **state) {
+    struct sim *sim = *state;
+    uint32_t newcomer = sim_add_node(sim);
+    EVENTUALLY(sim, sim_is_whole(sim));
+    assert_true(cluster_transfer_leadership(sim_cluster(sim, 1), newcomer, &(struct problem){0}));
+    EVENTUALLY(sim, sim_leader(sim) == newcomer && sim_is_whole(sim));
+    sim_crash(sim, 3, CRASH_KILL);
+    assert_true(cluster_remove_node(sim_cluster(sim, 1), 3, &(struct problem){0}));
+    EVENTUALLY(sim, sim_status(sim, 1).member_count == 3);
+
+    machine_wipe(sim->nodes[3].machine);
+    assert_true(sim_start(sim, 3));
+    EVENTUALLY(sim, sim_is_whole(sim));
+}
+
 static void test_removed_leader_hands_over_and_stops(void **state) {
     struct sim *sim = *state;
     uint32_t leader = sim_leader(sim), other = sim_follower(sim, 0);
@@ -238,6 +253,7 @@ int main(void) {
         STORY(test_wiped_node_does_not_help_a_stale_one_to_lead, three),
         STORY(test_damaged_body_is_never_served_and_the_node_recovers, three),
         STORY(test_one_node_grows_to_three_under_load, one),
+        STORY(test_joining_node_finds_a_leader_that_its_flags_do_not_name, three),
         STORY(test_removed_leader_hands_over_and_stops, three),
         STORY(test_removal_that_would_lose_the_majority_is_refused, three),
         STORY(test_leadership_goes_to_the_node_that_was_asked_for, three),
