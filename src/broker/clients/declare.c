@@ -77,12 +77,9 @@ static bool may_declare(struct broker *broker, const struct channel *channel,
     return declaration_is_equivalent(broker, wanted, &current);
 }
 
-/* The standard exchanges are no secret, and clients ask after them to test a connection. */
+/* As in RabbitMQ 4.2.5 it needs no right to the name, which monitors such as KEDA rely on. */
 static struct destination *find_passively(struct broker *broker, const struct channel *channel,
                                           bool is_exchange, struct bytes name) {
-    if (!(is_exchange && is_reserved(name)) &&
-        !access_check_any(broker, channel, is_exchange, name))
-        return NULL;
     struct destination *found = destination_find(channel->vhost, is_exchange, name);
     if (found == NULL) refuse_missing(broker, is_exchange, name, channel->vhost->name);
     return found;

@@ -35,13 +35,6 @@ bool access_check_use(struct broker *broker, struct channel *channel, enum acces
     return true;
 }
 
-bool access_check_any(struct broker *broker, const struct channel *channel, bool of_exchange,
-                      struct bytes name) {
-    return access_check(broker, channel, ACCESS_READ, of_exchange, name) ||
-           access_check(broker, channel, ACCESS_WRITE, of_exchange, name) ||
-           access_check(broker, channel, ACCESS_CONFIGURE, of_exchange, name);
-}
-
 static bool has_topic_permissions(const struct broker *broker) {
     const struct tree_node *first =
         tree_from(&broker->definitions, PB__CHANGE__WHAT_TOPIC_PERMISSION, NO_NAME);

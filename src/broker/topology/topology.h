@@ -34,9 +34,6 @@ bool access_check(struct broker *broker, const struct channel *channel, enum acc
 /* The same for something that exists, remembering a success. */
 bool access_check_use(struct broker *broker, struct channel *channel, enum access access,
                       const struct destination *destination);
-/* For a passive declare, to which any one right will do. */
-bool access_check_any(struct broker *broker, const struct channel *channel, bool of_exchange,
-                      struct bytes name);
 /* Of the key, and of those that the headers add to it. */
 bool access_check_topic(struct broker *broker, const struct channel *channel, enum access access,
                         const struct exchange *exchange, struct bytes key, struct bytes headers);

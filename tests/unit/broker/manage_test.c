@@ -175,7 +175,7 @@ static void test_topic_permissions_cover_cc_and_bcc(void **state) {
     assert_seen(CAROL, "403");
 }
 
-static void test_a_passive_declare_needs_some_right_to_the_name(void **state) {
+static void test_a_passive_declare_needs_no_right_to_the_name(void **state) {
     struct rig *rig = *state;
     rig_queue(rig, "hers", NULL);
     rig_queue(rig, "ours", NULL);
@@ -183,8 +183,8 @@ static void test_a_passive_declare_needs_some_right_to_the_name(void **state) {
     rig_connect(rig, OTHER_CONNECTION, "ann", "/");
     assert_string_equal(ask_after(rig, OTHER_CHANNEL, "hers", false), "");
     assert_string_equal(ask_after(rig, OTHER_CHANNEL, "amq.direct", true), "");
-    assert_string_equal(ask_after(rig, OTHER_CHANNEL, "ours", false), "403");
-    assert_string_equal(ask_after(rig, OTHER_CHANNEL + 1, "missing", true), "403");
+    assert_string_equal(ask_after(rig, OTHER_CHANNEL, "ours", false), "");
+    assert_string_equal(ask_after(rig, OTHER_CHANNEL + 1, "missing", true), "404");
     assert_string_equal(ask_after(rig, OTHER_CHANNEL + 2, "hers", true), "404");
 }
 
@@ -277,7 +277,7 @@ int main(void) {
         RIG_TEST(test_a_replay_moves_all_of_its_messages_or_none),
         RIG_TEST(test_one_delay_is_released_and_the_rest_cancelled),
         RIG_TEST(test_topic_permissions_cover_cc_and_bcc),
-        RIG_TEST(test_a_passive_declare_needs_some_right_to_the_name),
+        RIG_TEST(test_a_passive_declare_needs_no_right_to_the_name),
         RIG_TEST(test_a_users_limits_count_what_is_open_now),
         RIG_TEST(test_releasing_all_delays_takes_steps_and_spares_later_messages),
         RIG_TEST(test_a_longer_ttl_by_policy_saves_messages_that_a_get_passed_over),
