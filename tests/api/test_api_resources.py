@@ -291,3 +291,14 @@ def test_lengths_age_gives_the_depths_of_the_past(api, vhost):
         assert newest - older == 1000 and newest / 1000 == pytest.approx(time.time(), abs=60)
     assert "samples" not in api.get(f"queues/{vhost}/q")["messages_details"]
     assert api.status("GET", "overview?lengths_age=201&lengths_incr=1") == 400
+
+
+def test_the_overview_sums_a_users_own_vhosts_however_many(make_cluster):
+    api = Api(make_cluster(1).nodes[0])
+    user, vhosts = api.add_user("management"), [f"v{number}" for number in range(300)]
+    api.post("definitions", {
+        "vhosts": [{"name": name} for name in vhosts],
+        "queues": [{"vhost": name, "name": "q"} for name in vhosts],
+        "permissions": [{"vhost": name, "user": user.user, **EVERYTHING} for name in vhosts[::2]]})
+    assert user.get("overview")["object_totals"]["queues"] == 150
+    assert api.get("overview")["object_totals"]["queues"] == 300

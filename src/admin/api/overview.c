@@ -1,8 +1,7 @@
 /* What the API says of the broker as a whole, and the statistics that other objects share. */
-#include "api/access.h"
 #include "api/commands.h"
 #include "api/handlers.h"
-#include "api/rates.h"
+#include "api/listing.h"
 
 #define DELIVERIES                                                                                 \
     (METER_BIT(COUNT_DELIVER) | METER_BIT(COUNT_DELIVER_NO_ACK) | METER_BIT(COUNT_GET) |           \
@@ -113,24 +112,16 @@ static json_t *json_totals(const struct call *call, const struct totals_view *to
                      json_count(totals->exchanges), "consumers", json_count(totals->consumers));
 }
 
-/* Without the monitoring tag, a user sees the sum over its own vhosts. */
-static json_t *json_own_totals(const struct call *call) {
-    const struct broker *broker = call_broker(call);
-    json_t *sum = json_totals(call, &(struct totals_view){0}, &(struct meter){.key = UINT64_MAX});
-    struct definition_key key = {PB__CHANGE__WHAT_VHOST};
-    for (const Pb__Change *vhost = broker_first_definition(broker, key); vhost != NULL;
-         vhost = broker_next_definition(broker, key)) {
-        key = definition_key_of(vhost);
-        struct totals_view totals;
-        if (!access_sees_vhost(call, key.vhost) || !broker_view_vhost(broker, key.vhost, &totals))
-            continue;
-        struct meter meter = meter_of_vhost(key.vhost, &totals);
-        add_numbers(sum, json_totals(call, &totals, &meter));
-    }
-    return sum;
+static void add_vhost(void *context, const struct item *item) {
+    struct call *call = context;
+    struct totals_view totals;
+    if (!broker_view_vhost(call_broker(call), item->key.vhost, &totals)) return;
+    struct meter meter = meter_of_vhost(item->key.vhost, &totals);
+    add_numbers(call->request->response.json, json_totals(call, &totals, &meter));
 }
 
-void on_overview(struct call *call) {
+static void start_overview(void *context) {
+    struct call *call = context;
     struct cluster_view cluster = broker_view_cluster(call_broker(call));
     struct meter meter = meter_of_cluster(&cluster), churn = meter_of_churn(&cluster.churn);
     json_t *json =
@@ -149,8 +140,16 @@ void on_overview(struct call *call) {
         rates_put(call->api->rates, json_object(), &churn, churn_fields, COUNT_OF(churn_fields)));
     json_object_update_new(json, call->tags & TAG_MONITORING
                                      ? json_totals(call, &cluster.totals, &meter)
-                                     : json_own_totals(call));
+                                     : json_totals(call, &(struct totals_view){0},
+                                                   &(struct meter){.key = UINT64_MAX}));
     respond(call->request, HTTP_OK, json);
+}
+
+/* Without the monitoring tag, a user sees the sum over its own vhosts, which may be thousands. */
+void on_overview(struct call *call) {
+    bridge_call(call->api->bridge, start_overview, call);
+    if (!(call->tags & TAG_MONITORING))
+        listing_visit(definition_listing(call, PB__CHANGE__WHAT_VHOST), add_vhost, call);
 }
 
 void on_version(struct call *call) {

@@ -45,7 +45,7 @@ static const struct route api_routes[] = {
     {"GET", "api/aliveness-test/V", MANAGER, on_check_serving, LOCAL},
 
     {"GET", "api/version", ANYONE, on_version, UNSYNCED},
-    {"GET", "api/overview", MANAGER, on_overview, ON_LOOP},
+    {"GET", "api/overview", MANAGER, on_overview},
     {"GET", "api/whoami", MANAGER, on_whoami, ON_LOOP},
     {"GET", "api/cluster-name", MANAGER, on_cluster_name, ON_LOOP},
     {"PUT", "api/cluster-name", ADMIN, on_put_cluster_name},
