@@ -2,6 +2,9 @@
 #include "parts.h"
 #include "warren/broker_view.h"
 
+/* This keeps a connection to about a thousand messages a commit. A consumer gets one prefetch
+ * window a commit, so a publisher that went faster would only push its backlog out of the cache. */
+#define MESSAGE_COST_BYTES_MIN (2 * KIB)
 #define COPY_COST_BYTES 32
 #define SAMPLE_PERIOD 61 /* A prime, so as not to keep step with a client's own pattern. */
 
@@ -100,6 +103,8 @@ void publish_message(struct channel *channel, struct message *message) {
     if (!prepare(channel, message)) return;
     settle_flush(channel->connection);
     charge_for_copies(channel, message);
+    channel->connection->extra_cost_bytes +=
+        MESSAGE_COST_BYTES_MIN - min_u64(MESSAGE_COST_BYTES_MIN, message_blob_size(message));
     channel->is_used = true;
     if (channel->is_transactional) channel->uncommitted_bytes += message->body_size;
     histogram_add(&frontend->stats.message_size_bytes, message->body_size);
