@@ -165,8 +165,9 @@ static void on_timeout_now(struct peer *peer, const Pb__TimeoutNow *from) {
 }
 
 /* One sent for another term is dropped: its sender will learn of the new term and send it again. */
-static void on_forward(struct cluster *cluster, const Pb__Forward *forward,
-                       struct log_entry *entry) {
+static void on_forward(struct peer *peer, const Pb__Forward *forward, struct log_entry *entry) {
+    struct cluster *cluster = peer->cluster;
+    peer->is_unattended = false;
     if (entry == NULL || entry->content.size < ENTRY_HEAD_BYTES) return;
     if (cluster->leader.term != 0 && forward->term == cluster->leader.term)
         leader_accept(cluster, entry);
@@ -199,7 +200,7 @@ void messages_receive(struct peer *peer, const Pb__PeerMessage *message, struct 
     case PB__PEER_MESSAGE__KIND_COMMIT_NOTICE:
         on_commit_notice(peer, message->commit_notice);
         break;
-    case PB__PEER_MESSAGE__KIND_FORWARD: on_forward(cluster, message->forward, tail); break;
+    case PB__PEER_MESSAGE__KIND_FORWARD: on_forward(peer, message->forward, tail); break;
     case PB__PEER_MESSAGE__KIND_REPORT: reports_receive(peer, message->report); break;
     case PB__PEER_MESSAGE__KIND_REQUEST_VOTE: on_request_vote(peer, message->request_vote); break;
     case PB__PEER_MESSAGE__KIND_VOTE_RESULT: on_vote_result(peer, message->vote_result); break;

@@ -55,6 +55,7 @@ struct peer {
     bool is_gone; /* Nothing listens at its address, so its process has ended. */
     uint64_t dial_at_ms, failed_dials, next_complaint_ms, next_dismissal_ms;
     uint64_t lease_heard_ms;
+    bool is_unattended; /* As its NodeReport has it. */
 
     struct outbox outbox;
     struct snapshot_sender *sender;
@@ -149,6 +150,7 @@ void proposer_resend(struct proposer *proposer); /* The leader, or the link to i
 void proposer_lose_lease(struct proposer *proposer, const char *reason);
 bool proposer_retire(struct proposer *proposer); /* Call until true: its lease has then ended. */
 void proposer_set_alarm(struct proposer *proposer, const char *reason);
+bool proposer_is_unattended(const struct proposer *proposer); /* It serves, but nobody. */
 uint64_t proposer_nonce(const struct proposer *proposer);
 
 /* ---- leader.c, chores.c, parked.c and membership.c: what only the leader does ---- */

@@ -294,6 +294,10 @@ uint64_t proposer_lease(const struct proposer *proposer) {
     return proposer->lease;
 }
 
+bool proposer_is_unattended(const struct proposer *proposer) {
+    return proposer->lease != 0 && proposer->subjects == NULL && proposer->unapplied == NULL;
+}
+
 uint64_t proposer_nonce(const struct proposer *proposer) {
     return proposer->nonce;
 }

@@ -108,10 +108,11 @@ void replication_offer(struct peer *peer, const struct raft_append_entries *requ
         send_append(peer, NULL);
 }
 
-/* Otherwise a follower's clients would hear of a commit only with the next entry or tick. */
+/* Otherwise a follower's clients would hear of a commit only with the next entry or tick. One
+ * without clients can wait for that, and is spared a wake-up. */
 void replication_tell_commit(struct cluster *cluster) {
     FOR_EACH_PEER (peer, cluster) {
-        if (!is_current(peer)) continue;
+        if (!is_current(peer) || peer->is_unattended) continue;
         Pb__CommitNotice notice = PB__COMMIT_NOTICE__INIT;
         notice.term = peer->outbox.term;
         notice.index = min_u64(raft_commit_index(cluster->raft), peer->outbox.next - 1);

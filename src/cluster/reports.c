@@ -74,6 +74,7 @@ static Pb__NodeReport own_report(const struct cluster *cluster) {
     report.digest = broker_digest(cluster->broker);
     report.lease_nonce = proposer_nonce(cluster->proposer);
     report.is_serving = proposer_is_serving(cluster->proposer);
+    report.is_unattended = proposer_is_unattended(cluster->proposer);
     report.is_joining = cluster->identity.is_joining;
     report.is_damaged = damage_is_known(cluster);
     report.log_time_ms = cluster->knows_log_time ? cluster_time_ms(cluster) : 0;
@@ -169,6 +170,7 @@ void reports_receive(struct peer *peer, const Pb__NodeReport *report) {
     note_report(&peer->status, report);
     peer->status.lag_entries = entries_behind(cluster, report->applied_index);
     peer->has_reported = true;
+    peer->is_unattended = report->is_unattended;
     peer->is_joining = report->is_joining;
     peer->is_damaged = report->is_damaged;
     renew_lease(peer, report->lease_nonce);
