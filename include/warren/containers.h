@@ -10,3 +10,7 @@
 
 #include <uthash.h>
 #include <utlist.h>
+
+/* Each step along a chain is a cache miss, so a table grows sooner than at uthash's ten. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 4U
