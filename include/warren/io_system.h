@@ -10,7 +10,7 @@ void io_stop(struct io *io);
 
 void io_on_signal(struct io *io, int signal_number, io_callback *on_signal, void *context);
 
-/* Runs `run` on the loop soon, in order of posting. Any thread. */
+/* Runs `run` on the loop soon, in order of posting; at the latest, in io_destroy. Any thread. */
 void io_post(struct io *io, io_callback *run, void *context);
 
 uint16_t io_listener_port(const struct io_listener *listener); /* For one that asked for port 0. */

@@ -133,6 +133,11 @@ void io_drain(struct io *io) {
     while (io->workers->unreported_count > 0) report_one(io->workers, true);
 }
 
+static void run_posted(struct job *job) {
+    job->done(job->context);
+    free(job);
+}
+
 static void on_bell(void *context, int events) {
     (void)events;
     struct workers *workers = context;
@@ -148,10 +153,7 @@ static void on_bell(void *context, int events) {
     bool has_more = workers->worked != NULL;
     pthread_mutex_unlock(&workers->mutex);
     if (has_more) eventfd_write(workers->bell->descriptor, 1);
-    for (struct job *job = take_first(&posted); job != NULL; job = take_first(&posted)) {
-        job->done(job->context);
-        free(job);
-    }
+    while (posted != NULL) run_posted(take_first(&posted));
 }
 
 struct workers *workers_create(struct io *io) {
@@ -185,7 +187,7 @@ void workers_destroy(struct workers *workers) {
     while (workers->unreported_count > 0) report_one(workers, true);
     for (size_t i = 0; i < IO_LANES; i++) stop_lane(&workers->lanes[i]);
     while (workers->spare != NULL) free(take_first(&workers->spare));
-    while (workers->posted != NULL) free(take_first(&workers->posted));
+    while (workers->posted != NULL) run_posted(take_first(&workers->posted));
     watch_destroy(workers->bell);
     free(workers);
 }

@@ -136,8 +136,21 @@ static void test_files_are_written_locked_and_listed(void **state) {
     assert_true(resources.disk_free_bytes > 0);
 }
 
+static void note_run(void *has_run) {
+    *(bool *)has_run = true;
+}
+
+TEST(test_post_that_the_loop_never_reached_runs_at_the_end) {
+    struct io *io = io_create();
+    bool has_run = false;
+    io_post(io, note_run, &has_run);
+    io_destroy(io);
+    assert_true(has_run);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_post_that_the_loop_never_reached_runs_at_the_end),
         LINK_TEST(test_a_timers_task_runs_once_before_the_loop_blocks),
         LINK_TEST(test_a_timer_that_restarts_at_once_starves_nothing),
         LINK_TEST(test_a_lane_keeps_its_order_in_the_loop_and_in_a_drain),
