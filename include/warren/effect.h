@@ -33,10 +33,9 @@ enum change_outcome {
     CHANGE_CREATED,
     CHANGE_UPDATED,
     CHANGE_UNCHANGED,
-    CHANGE_KEPT, /* A queue or exchange of that name exists and stays; `text` says how it differs.
-                  */
+    CHANGE_KEPT, /* One of that name exists and stays; `text` says why, or how it differs. */
     CHANGE_DELETED,
-    CHANGE_ABSENT, /* There was nothing to delete or close, which is no problem. */
+    CHANGE_ABSENT, /* There was nothing to delete, close or amend, which is no problem. */
     CHANGE_REFUSED,
 };
 

@@ -47,7 +47,7 @@ NEEDS = {
         PUT cluster/leader; DELETE cluster/nodes/*; cluster/backup; PUT cluster-name;
         GET POST definitions; GET POST definitions/V; vhosts/V; PUT DELETE vhosts/*;
         vhosts/V/permissions; vhosts/V/topic-permissions; PUT DELETE vhost-limits/V/*; users;
-        POST users/bulk-delete; GET PUT DELETE users/*; users/*/permissions;
+        POST users/bulk-delete; GET PUT PATCH DELETE users/*; users/*/permissions;
         users/*/topic-permissions; PUT DELETE user-limits/*/*; permissions;
         GET PUT DELETE permissions/V/*; topic-permissions; GET PUT DELETE topic-permissions/V/*;
         DELETE topic-permissions/V/*/*; GET PUT DELETE operator-policies/V/*""",

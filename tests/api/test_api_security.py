@@ -189,3 +189,41 @@ def test_only_an_impersonator_publishes_under_anothers_name(api, vhost, tags, ma
             channel.basic_publish("", "q", b"", pika.BasicProperties(user_id="boss"))
     senders = [each["properties"]["user_id"] for each in api.take(vhost, "q")]
     assert senders == [user.user] + ["boss", "boss"] * may
+
+
+def test_changes_to_parts_of_a_user_do_not_undo_each_other(api):
+    """A new password takes long to hash, so the other changes fall inside its request."""
+    name = api.add_user("management").user
+    with ThreadPoolExecutor() as pool:
+        renewal = pool.submit(api.succeed, "PATCH", f"users/{name}", {"password": "renewed"})
+        api.succeed("PATCH", f"users/{name}", {"tags": "monitoring"})
+        renewal.result()
+        assert Api(api.node, name, "renewed").get("whoami")["tags"] == ["monitoring"]
+        renewal = pool.submit(api.put, f"users/{name}", {"password": "again", "tags": "management"})
+        limits = {"max-channels": 0, "max-connections": 0}
+        while not renewal.done():
+            for limit in limits:
+                limits[limit] += 1
+                api.put(f"user-limits/{name}/{limit}", {"value": limits[limit]})
+        renewal.result()
+    assert Api(api.node, name, "again").get(f"user-limits/{name}")[0]["value"] == limits
+    assert [api.status("DELETE", f"user-limits/{name}/max-channels") for _ in "ab"] == [204, 404]
+    assert api.get(f"users/{name}")["limits"] == {"max-connections": limits["max-connections"]}
+
+    api.delete(f"users/{name}")
+    assert api.status("PATCH", f"users/{name}", {"tags": "administrator"}) == 404
+    assert api.status("PUT", f"user-limits/{name}/max-channels", {"value": 1}) == 404
+    assert api.status("GET", f"users/{name}") == 404
+
+
+def test_of_two_who_add_one_user_only_one_succeeds(api):
+    name = unique("user")
+
+    def add(password):
+        return api.status("PUT", f"users/{name}", {"password": password, "tags": "management"},
+                          {"If-None-Match": "*"})
+
+    with ThreadPoolExecutor() as pool:
+        passwords = dict(zip(pool.map(add, "ab"), "ab"))
+    assert set(passwords) == {201, 412}
+    assert Api(api.node, name, passwords[201]).status("GET", "whoami") == 200

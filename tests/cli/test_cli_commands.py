@@ -200,6 +200,14 @@ def test_passwords_are_asked_for_without_echo(cli):
     assert "set WARREN_PASSWORD" in cli.fails("status", "--user", user)
 
 
+def test_adding_a_vhost_again_does_not_reset_it(cli):
+    name = unique("shop")
+    cli("definitions", "import", "-", stdin=json.dumps(
+        {"vhosts": [{"name": name, "description": "Orders"}]}).encode())
+    assert "exists" in cli.fails("vhosts", "add", name)
+    assert named(cli.json("vhosts"), name)["description"] == "Orders"
+
+
 def test_policies_reach_live_queues(cli, vhost):
     within = ["--vhost", vhost]
     assert named(cli.rows("vhosts"), vhost)["READY"] == "0"

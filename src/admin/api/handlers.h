@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/call.h"
+#include "definitions/changes.h"
 
 typedef void handler(struct call *call);
 
@@ -38,11 +39,13 @@ handler on_list_definitions, on_get_definition, on_put_definition, on_delete_def
     on_parameters, on_put_parameter;
 /* The request's body, with the names from its path. NULL has answered the request. */
 json_t *named_body(struct call *call, Pb__Change__WhatCase kind);
-bool vhost_exists(struct call *call, struct bytes name); /* On the request's thread. */
+/* Gives the request's user every permission in a vhost that the changes create. */
+void grant_if_new(struct call *call, struct changes *changes, struct bytes vhost);
+/* Commits changes of which the first is what a PUT names, and answers. */
+void commit_put(struct call *call, struct changes *changes);
 
-/* user_limits.c */
-handler on_user_limits, on_put_user_limit, on_delete_user_limit;
-json_t *named_user(struct call *call); /* The one in the path, or NULL. On the request's thread. */
+/* users.c */
+handler on_put_user, on_patch_user, on_user_limits, on_put_user_limit, on_delete_user_limit;
 
 /* transfer.c */
 handler on_export, on_import;

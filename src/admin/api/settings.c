@@ -172,36 +172,44 @@ static void ask_for_vhost(void *context) {
     question->exists = broker_view_vhost(call_broker(question->call), question->name, &totals);
 }
 
-bool vhost_exists(struct call *call, struct bytes name) {
-    struct vhost_question question = {call, name};
+/* The vhost may appear before the commit, and a permission set in it meanwhile must stay. */
+void grant_if_new(struct call *call, struct changes *changes, struct bytes vhost) {
+    struct vhost_question question = {call, vhost};
     bridge_call(call->api->bridge, ask_for_vhost, &question);
-    return question.exists;
+    if (!question.exists)
+        changes_grant_all(changes, call->user, vhost)->only_if = PB__PRESENCE__ABSENT;
+}
+
+void commit_put(struct call *call, struct changes *changes) {
+    struct request *request = call->request;
+    if (!manage_check(call, changes)) return;
+    Pb__Change *put = changes->items[0];
+    const char *unwanted = request_header(request, "If-None-Match");
+    if (unwanted != NULL && strcmp(unwanted, "*") == 0) put->only_if = PB__PRESENCE__ABSENT;
+    struct manage_outcome outcome;
+    if (!manage_commit(call, changes, &outcome)) {
+        if (request->response.status == HTTP_NOT_FOUND)
+            respond_bad_request(request, "vhost_or_user_not_found");
+        return;
+    }
+    enum change_outcome result = outcome.results[0].outcome;
+    bool is_new = result == CHANGE_CREATED && put->what_case != PB__CHANGE__WHAT_VHOST_LIMIT;
+    if (result == CHANGE_KEPT)
+        respond_error(
+            request, HTTP_PRECONDITION_FAILED, "precondition_failed",
+            request_printf(request, "that %s exists already", change_kind_name(put->what_case)));
+    else
+        respond(request, is_new ? HTTP_CREATED : HTTP_NO_CONTENT, NULL);
 }
 
 void on_put_definition(struct call *call) {
-    struct request *request = call->request;
     Pb__Change__WhatCase kind = call->route->kind;
     json_t *body = named_body(call, kind);
     if (body == NULL) return;
-    if (kind == PB__CHANGE__WHAT_USER && json_object_get(body, "tags") == NULL) {
-        respond_bad_request(request, "tags_not_present");
-        return;
-    }
-    if (kind == PB__CHANGE__WHAT_USER && json_object_get(body, "limits") == NULL)
-        json_object_set(body, "limits", json_object_get(named_user(call), "limits"));
     struct changes *changes = manage_begin(call);
     changes_put(changes, kind, body);
-    if (kind == PB__CHANGE__WHAT_VHOST && !vhost_exists(call, call->names[0]))
-        changes_grant_all(changes, call->user, call->names[0]);
-    struct manage_outcome outcome;
-    if (manage_commit(call, changes, &outcome)) {
-        bool is_new = outcome.results[0].outcome == CHANGE_CREATED;
-        respond(request,
-                is_new && kind != PB__CHANGE__WHAT_VHOST_LIMIT ? HTTP_CREATED : HTTP_NO_CONTENT,
-                NULL);
-    } else if (request->response.status == HTTP_NOT_FOUND) {
-        respond_bad_request(request, "vhost_or_user_not_found");
-    }
+    if (kind == PB__CHANGE__WHAT_VHOST) grant_if_new(call, changes, call->names[0]);
+    commit_put(call, changes);
 }
 
 void on_delete_definition(struct call *call) {

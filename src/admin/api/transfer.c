@@ -106,11 +106,9 @@ static void grant_new_vhosts(struct call *call, struct changes *changes) {
             bytes_equal(definition_key_of(changes->items[i]).name, call->user))
             return;
     }
-    for (size_t i = 0; i < count; i++) {
-        if (changes->items[i]->what_case != PB__CHANGE__WHAT_VHOST) continue;
-        struct bytes vhost = bytes_of_field(changes->items[i]->vhost->name);
-        if (!vhost_exists(call, vhost)) changes_grant_all(changes, call->user, vhost);
-    }
+    for (size_t i = 0; i < count; i++)
+        if (changes->items[i]->what_case == PB__CHANGE__WHAT_VHOST)
+            grant_if_new(call, changes, bytes_of_field(changes->items[i]->vhost->name));
 }
 
 static json_t *json_report(const struct changes *changes, const struct manage_outcome *outcome) {

@@ -282,11 +282,13 @@ void changes_remove(struct changes *changes, Pb__Change__WhatCase kind, json_t *
     if (!read_fields(changes, change, object)) changes->count--;
 }
 
-void changes_grant_all(struct changes *changes, struct bytes user, struct bytes vhost) {
-    Pb__Permission *permission = changes_add(changes, PB__CHANGE__WHAT_PERMISSION)->permission;
+Pb__Change *changes_grant_all(struct changes *changes, struct bytes user, struct bytes vhost) {
+    Pb__Change *change = changes_add(changes, PB__CHANGE__WHAT_PERMISSION);
+    Pb__Permission *permission = change->permission;
     permission->user = field_of_bytes(arena_copy(&changes->arena, user));
     permission->vhost = field_of_bytes(arena_copy(&changes->arena, vhost));
     permission->configure = permission->write = permission->read = field_of_bytes(BYTES(".*"));
+    return change;
 }
 
 static void hash_password(struct changes *changes, Pb__User *user, struct bytes password) {

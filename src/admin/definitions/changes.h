@@ -38,7 +38,7 @@ void changes_remove(struct changes *changes, Pb__Change__WhatCase kind, json_t *
 /* Adds an empty change of any kind, for the caller to fill in. */
 Pb__Change *changes_add(struct changes *changes, Pb__Change__WhatCase kind);
 /* Gives a user every permission in a vhost. */
-void changes_grant_all(struct changes *changes, struct bytes user, struct bytes vhost);
+Pb__Change *changes_grant_all(struct changes *changes, struct bytes user, struct bytes vhost);
 
 /* Adds a whole definitions file. With a vhost, everything in it goes there. */
 void changes_import(struct changes *changes, struct bytes text, const struct bytes *vhost_name);

@@ -91,11 +91,17 @@ static bool destination_then(struct draft *draft, bool is_exchange, struct bytes
     return destination != NULL;
 }
 
-static enum change_outcome check_definition(struct draft *draft, const Pb__Change *change) {
+static enum change_outcome check_definition(struct draft *draft, Pb__Change **slot) {
     struct broker *broker = draft->broker;
+    const Pb__Change *change = *slot;
     struct definition_key key = definition_key_of(change);
     const Pb__Change *current = definition_then(draft, key);
     if (change->remove) return current != NULL ? CHANGE_DELETED : CHANGE_ABSENT;
+    if (change->only_if == PB__PRESENCE__PRESENT && current == NULL) return CHANGE_ABSENT;
+    if (change->only_if == PB__PRESENCE__ABSENT && current != NULL) {
+        (void)refuse(broker, AMQP_PRECONDITION_FAILED, "the name is taken");
+        return CHANGE_KEPT;
+    }
     if ((key.kind == PB__CHANGE__WHAT_PERMISSION ||
          key.kind == PB__CHANGE__WHAT_TOPIC_PERMISSION) &&
         !definition_then(draft, (struct definition_key){PB__CHANGE__WHAT_USER, .name = key.name})) {
@@ -103,7 +109,8 @@ static enum change_outcome check_definition(struct draft *draft, const Pb__Chang
         return CHANGE_REFUSED;
     }
     broker->turn.refusal = AMQP_PRECONDITION_FAILED;
-    struct definition *definition = definition_create(change, &broker->turn.problem);
+    *slot = change_complete(broker, *slot, current);
+    struct definition *definition = definition_create(*slot, &broker->turn.problem);
     if (definition == NULL) return CHANGE_REFUSED;
     struct buffer packed = {0};
     if (current != NULL) protobuf_pack(&packed, &current->base);
@@ -200,8 +207,8 @@ static bool may_put(struct draft *draft, const Pb__Change *change, const Pb__Cha
            refuse(draft->broker, AMQP_NOT_FOUND, "no vhost '%.*s'", BYTES_PRINTED(key.vhost));
 }
 
-static enum change_outcome check_change(struct draft *draft, const Pb__Change *change,
-                                        size_t count) {
+static enum change_outcome check_change(struct draft *draft, Pb__Change **slot, size_t count) {
+    const Pb__Change *change = *slot;
     if (change_is_action(change) && count == 1) return action_check(draft->broker, change);
     if (change_is_action(change) || change->what_case == PB__CHANGE__WHAT__NOT_SET) {
         (void)refuse(draft->broker, AMQP_PRECONDITION_FAILED,
@@ -213,22 +220,22 @@ static enum change_outcome check_change(struct draft *draft, const Pb__Change *c
     if (!change->remove && !may_put(draft, change, entry->change)) return CHANGE_REFUSED;
     enum change_outcome outcome;
     if (is_definition_kind(change->what_case))
-        outcome = check_definition(draft, change);
+        outcome = check_definition(draft, slot);
     else if (change->what_case == PB__CHANGE__WHAT_BINDING)
         outcome = check_binding(draft, change, entry->change);
     else
         outcome = check_destination(draft, change);
     if (outcome == CHANGE_CREATED || outcome == CHANGE_UPDATED || outcome == CHANGE_DELETED)
-        entry->change = change;
+        entry->change = *slot;
     return outcome;
 }
 
-bool changes_check(struct broker *broker, Pb__Change *const *changes, size_t count,
+bool changes_check(struct broker *broker, Pb__Change **changes, size_t count,
                    struct change_result *results) {
     struct draft draft = {.broker = broker};
     bool all_pass = true;
     for (size_t i = 0; i < count; i++) {
-        enum change_outcome outcome = check_change(&draft, changes[i], count);
+        enum change_outcome outcome = check_change(&draft, &changes[i], count);
         results[i] = (struct change_result){outcome, AMQP_OK};
         all_pass &= outcome != CHANGE_REFUSED;
         if (outcome != CHANGE_REFUSED && outcome != CHANGE_KEPT) continue;

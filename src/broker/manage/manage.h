@@ -14,12 +14,18 @@ void manage_request_destroy(struct request *request);
 
 /* ---- check.c ---- */
 
-/* Says what each change would do after those before it. Returns whether none is refused. */
-bool changes_check(struct broker *broker, Pb__Change *const *changes, size_t count,
+/* Says what each change would do after those before it, and puts its complete form in its place.
+ * Returns whether none is refused. */
+bool changes_check(struct broker *broker, Pb__Change **changes, size_t count,
                    struct change_result *results);
 struct declaration declaration_in(const Pb__Change *change); /* Of a queue or an exchange. */
 /* An end that does not exist is NULL. */
 struct binding_request binding_request_in(const struct broker *broker, const Pb__Change *change);
+
+/* ---- completion.c ---- */
+
+/* `current` is the definition that it replaces, or NULL. The result lasts for the turn. */
+Pb__Change *change_complete(struct broker *broker, Pb__Change *change, const Pb__Change *current);
 
 /* ---- commit.c ---- */
 

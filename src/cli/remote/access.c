@@ -47,58 +47,38 @@ static char *prompt_twice(const char *user, struct problem *problem) {
     return NULL;
 }
 
-/* A user's body with a new password. `tags` is borrowed. */
-static json_t *with_new_password(struct invocation *invocation, json_t *tags) {
+static json_t *password_body(struct invocation *invocation, struct api *api) {
+    (void)api;
     const struct settings *settings = &invocation->settings;
-    if (settings->no_password)
-        return body_checked(json_pack("{sssO}", "password_hash", "", "tags", tags), invocation);
+    if (settings->no_password && settings->new_password_file != NULL) {
+        problem_set(&invocation->problem, "give either --no-password or --new-password-file");
+        return NULL;
+    }
+    if (settings->no_password) return json_pack("{ss}", "password_hash", "");
     char *password;
     if (!password_read(settings->new_password_file, "WARREN_NEW_PASSWORD", &password,
                        &invocation->problem))
         return NULL;
     if (password == NULL) password = prompt_twice(invocation->operands[0], &invocation->problem);
     if (password == NULL) return NULL;
-    json_t *body = json_pack("{sssO}", "password", password, "tags", tags);
+    json_t *body = json_pack("{ss}", "password", password);
     free(password);
-    return body_checked(body, invocation);
-}
-
-/* The API replaces a user whole, so each change starts from what is there. */
-static json_t *get_user(struct invocation *invocation, struct api *api) {
-    return plan_send(invocation, api, (struct api_request){"GET", "users/{1}"});
+    if (body == NULL) problem_set(&invocation->problem, "the password is not UTF-8 text");
+    return body;
 }
 
 static json_t *new_user_body(struct invocation *invocation, struct api *api) {
-    json_t *user = get_user(invocation, api);
-    if (user != NULL) {
-        json_decref(user);
-        problem_set(&invocation->problem,
-                    "the user '%s' exists: change it with 'warren users "
-                    "password' or 'warren users tags'",
-                    invocation->operands[0]);
-    }
-    if (api_status(api) != 404) return NULL;
-    json_t *tags = json_string(invocation->settings.tags ? invocation->settings.tags : "");
-    json_t *body = with_new_password(invocation, tags);
-    json_decref(tags);
-    return body;
-}
-
-static json_t *password_body(struct invocation *invocation, struct api *api) {
-    json_t *user = get_user(invocation, api);
-    json_t *body = user ? with_new_password(invocation, json_object_get(user, "tags")) : NULL;
-    json_decref(user);
-    return body;
+    const char *tags = invocation->settings.tags != NULL ? invocation->settings.tags : "";
+    json_t *body = body_checked(json_pack("{ss}", "tags", tags), invocation);
+    if (body != NULL && json_object_update_new(body, password_body(invocation, api)) == 0)
+        return body;
+    json_decref(body);
+    return NULL;
 }
 
 static json_t *tags_body(struct invocation *invocation, struct api *api) {
-    json_t *user = get_user(invocation, api);
-    if (user == NULL) return NULL;
-    json_t *body = json_pack("{ssssss}", "tags", invocation->operands[1], "password_hash",
-                             field_text(user, "password_hash"), "hashing_algorithm",
-                             field_text(user, "hashing_algorithm"));
-    json_decref(user);
-    return body_checked(body, invocation);
+    (void)api;
+    return body_checked(json_pack("{ss}", "tags", invocation->operands[1]), invocation);
 }
 
 static json_t *permission_body(struct invocation *invocation, struct api *api) {
@@ -134,14 +114,16 @@ const struct command access_commands[] = {
      PLAN("GET", "users", .columns = user_columns)},
     {"users add", "USER", "Create a user.",
      PLAN("PUT", "users/{1}", .body = new_user_body,
-          .done = "Added user '{1}', who needs 'warren permissions set' to use a virtual host."),
+          .done = "Added user '{1}', who needs 'warren permissions set' to use a virtual host.",
+          .taken = "the user '{1}' exists: change it with 'warren users password' or 'warren "
+                   "users tags'"),
      .flags = "tags new-password-file no-password"},
     {"users password", "USER", "Change a user's password.",
-     PLAN("PUT", "users/{1}", .body = password_body, .done = "Changed the password of '{1}'.",
+     PLAN("PATCH", "users/{1}", .body = password_body, .done = "Changed the password of '{1}'.",
           .missing = missing_user),
      .flags = "new-password-file no-password"},
     {"users tags", "USER TAGS", "Replace a user's tags, given with commas between.",
-     PLAN("PUT", "users/{1}", .body = tags_body, .done = "Set the tags of '{1}' to '{2}'.",
+     PLAN("PATCH", "users/{1}", .body = tags_body, .done = "Set the tags of '{1}' to '{2}'.",
           .missing = missing_user)},
     {"users delete", "USER", "Delete a user, closing the user's connections.",
      PLAN("DELETE", "users/{1}", .done = "Deleted user '{1}'.", .missing = missing_user)},
@@ -163,7 +145,8 @@ const struct command access_commands[] = {
 
     {"vhosts list", NULL, "List virtual hosts.", PLAN("GET", "vhosts", .columns = vhost_columns)},
     {"vhosts add", "VHOST", "Create a virtual host.",
-     PLAN("PUT", "vhosts/{1}", .done = "Added virtual host '{1}'.")},
+     PLAN("PUT", "vhosts/{1}", .done = "Added virtual host '{1}'.",
+          .taken = "the virtual host '{1}' exists")},
     {"vhosts delete", "VHOST", "Delete a virtual host and everything in it.",
      PLAN("DELETE", "vhosts/{1}", .done = "Deleted virtual host '{1}'.",
           .missing = "no virtual host '{1}': see 'warren vhosts'")},

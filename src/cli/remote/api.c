@@ -166,6 +166,7 @@ static void set_url(struct api *api, const char *path) {
 
 static struct curl_slist *headers_of(struct api_request request) {
     struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/json");
+    if (request.must_create) headers = curl_slist_append(headers, "If-None-Match: *");
     if (request.reason == NULL) return headers;
     struct buffer line = {0};
     buffer_add(&line, BYTES("X-Reason: "));

@@ -23,6 +23,7 @@ struct api_request {
     struct bytes body;
     const char *reason; /* For X-Reason, or NULL. */
     const struct api_sink *sink;
+    bool must_create; /* A PUT that is refused with 412, rather than replace what is there. */
 };
 
 /* The answer, which the caller owns: JSON's null if it had no body or went to the sink. NULL on

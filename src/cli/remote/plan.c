@@ -34,7 +34,8 @@ static json_t *ask_once(const struct plan *plan, struct invocation *invocation, 
     bool is_short = plan->short_path != NULL && template_lacks_setting(plan->path, invocation);
     struct api_request request = {.method = plan->method,
                                   .path = is_short ? plan->short_path : plan->path,
-                                  .reason = invocation->settings.reason};
+                                  .reason = invocation->settings.reason,
+                                  .must_create = plan->taken != NULL};
     if (plan->body == NULL) return plan_send(invocation, api, request);
 
     json_t *body = plan->body(invocation, api);
@@ -59,8 +60,8 @@ static void show(const struct plan *plan, const struct invocation *invocation,
 }
 
 /* These reasons are RabbitMQ's, which tools depend on, and tell a person little. */
-static void explain_missing(const struct plan *plan, struct invocation *invocation) {
-    const char *reason = invocation->problem.text, *template = NULL;
+static void explain_failure(const struct plan *plan, struct invocation *invocation, long status) {
+    const char *reason = invocation->problem.text, *template = status == 412 ? plan->taken : NULL;
     if (strcmp(reason, "Not Found") == 0)
         template = plan->missing != NULL ? plan->missing : "{url} is not the API of a Warren node";
     if (strcmp(reason, "vhost_not_found") == 0) template = missing_vhost;
@@ -78,11 +79,9 @@ bool plan_run(struct invocation *invocation) {
     struct api *api = api_create(invocation);
     if (api == NULL) return false;
     json_t *answer = plan->ask ? plan->ask(invocation, api) : ask_once(plan, invocation, api);
+    if (answer == NULL) explain_failure(plan, invocation, api_status(api));
     api_destroy(api);
-    if (answer == NULL) {
-        explain_missing(plan, invocation);
-        return false;
-    }
+    if (answer == NULL) return false;
     if (!invocation->settings.json)
         show(plan, invocation, answer);
     else if (!json_is_null(answer))

@@ -22,6 +22,7 @@ struct plan {
     /* Whether an answer that has been shown counts as success, if not every one does. */
     bool (*judge)(struct invocation *invocation, const json_t *answer);
     const char *missing; /* A template: what a 404 means, and what to do. */
+    const char *taken;   /* Likewise for a name that exists. With it, a PUT never replaces. */
 };
 
 #define PLAN(...)                                                                                  \

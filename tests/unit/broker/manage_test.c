@@ -97,6 +97,27 @@ static void test_rights_are_taken_from_open_channels_and_a_deleted_user_is_close
     assert_seen(CONNECTION, "");
 }
 
+static void test_amendments_to_a_user_keep_each_others_parts(void **state) {
+    struct rig *rig = *state;
+    ProtobufCBinaryData tag = text_field("monitoring");
+#define AMEND(fields, ...)                                                                         \
+    CHANGE(USER, .user = MESSAGE(User, user, text_field("ann"), fields),                           \
+           .only_if = PB__PRESENCE__PRESENT,                                                       \
+           .kept = MESSAGE(KeptOfUser, kept_of_user, __VA_ARGS__))
+    Pb__Change *password = AMEND(.password_hash = text_field("new"), .tags = true);
+    Pb__Change *tags = AMEND(.tags = &tag, .password = true);
+    tags->user->n_tags = 1;
+    Pb__Change *limit = AMEND(.limits = rig_table(rig, "max-channels=2"), true, true);
+    Pb__Change *add = CHANGE(USER, USER("ann"), .only_if = PB__PRESENCE__ABSENT);
+    assert_string_equal(MANAGE(PLAIN, password, add), "AC");
+    assert_string_equal(MANAGE(PLAIN, limit), "U");
+    assert_string_equal(MANAGE(PLAIN, tags, password, add, tags), "UUK=");
+    const Pb__User *ann = broker_user(rig->broker, BYTES("ann"));
+    assert_true(bytes_equal(bytes_of_field(ann->password_hash), BYTES("new")));
+    assert_true(ann->n_tags == 1 && bytes_equal(bytes_of_field(ann->tags[0]), BYTES("monitoring")));
+    assert_true(bytes_equal(bytes_of_field(ann->limits), bytes_of_field(limit->user->limits)));
+}
+
 static void test_topic_permissions_expand_the_users_name(void **state) {
     struct rig *rig = *state;
     MANAGE(PLAIN, CHANGE(TOPIC_PERMISSION, .topic_permission = MESSAGE(
@@ -273,6 +294,7 @@ int main(void) {
         RIG_TEST(test_later_parts_build_on_earlier_ones),
         RIG_TEST(test_policies_reach_a_live_queue_and_the_lowest_limit_wins),
         RIG_TEST(test_rights_are_taken_from_open_channels_and_a_deleted_user_is_closed),
+        RIG_TEST(test_amendments_to_a_user_keep_each_others_parts),
         RIG_TEST(test_topic_permissions_expand_the_users_name),
         RIG_TEST(test_a_replay_moves_all_of_its_messages_or_none),
         RIG_TEST(test_one_delay_is_released_and_the_rest_cancelled),

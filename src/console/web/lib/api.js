@@ -31,6 +31,7 @@ function explain(status, { error, reason = `The node answered with status ${stat
   if (reason === 'Not_Authorized') return 'Wrong user name or password.';
   if (reason === 'Not Found') return 'It does not exist. It may have been deleted.';
   const sentence = `${reason[0].toUpperCase()}${reason.slice(1).replace(/\.$/, '')}.`;
+  if (status === 412) return `${sentence} Edit it, or choose another name.`;
   return error === 'not_authorised' ? `${sentence} Ask an administrator for access.` : sentence;
 }
 
@@ -82,6 +83,9 @@ export const api = {
   get: (address, query, options) =>
     requestJson('GET', address, { query: { ...query, stale: true }, ...options }),
   put: (address, body) => requestJson('PUT', address, { body }),
+  /** Like `put`, but it fails rather than replace what is there. */
+  add: (address, body) => requestJson('PUT', address, { body, headers: { 'If-None-Match': '*' } }),
+  patch: (address, body) => requestJson('PATCH', address, { body }),
   post: (address, body, query) => requestJson('POST', address, { body, query }),
   delete: (address, headers) => requestJson('DELETE', address, { headers }),
 };

@@ -6,7 +6,7 @@ import { mainList, partList } from '../lib/list.js';
 import { session } from '../lib/session.js';
 import { buttonsColumn, countColumn, nameColumn, textColumn, vhostColumn } from '../lib/table.js';
 import { button, card, chips, pageHeader, rowButton } from '../lib/widgets.js';
-import { askDelete, refuseTakenName } from '../parts/objects.js';
+import { askDelete } from '../parts/objects.js';
 
 const QUEUE_TARGETS = ['queues', 'classic_queues', 'quorum_queues', 'streams'];
 
@@ -56,8 +56,7 @@ async function openPolicy(kind, existing) {
     ],
     async submit(values) {
       const policy = { ...existing, ...values };
-      if (!existing) await refuseTakenName(kind.noun, addressOf(kind, policy));
-      await api.put(addressOf(kind, policy), policy);
+      await (existing ? api.put : api.add)(addressOf(kind, policy), policy);
       return `Saved the ${kind.noun} “${policy.name}”.`;
     },
   });

@@ -5,7 +5,7 @@ import { mainList } from '../lib/list.js';
 import { basicAuthorization, session } from '../lib/session.js';
 import { buttonsColumn, textColumn } from '../lib/table.js';
 import { badge, badges, button, muted, pageHeader, rowButton } from '../lib/widgets.js';
-import { askDelete, refuseTakenName } from '../parts/objects.js';
+import { askDelete } from '../parts/objects.js';
 
 const TAGS = {
   management: 'may use this console and the API',
@@ -16,19 +16,19 @@ const TAGS = {
 
 const userPath = (name) => path`users/${name}`;
 
+/** Only what was edited, so that another administrator's change meanwhile is not undone. */
+function editsOf(user, password, tags) {
+  const hasNewTags = String(tags.toSorted()) !== String(user.tags.toSorted());
+  return { ...(password && { password }), ...(hasNewTags && { tags }) };
+}
+
 async function save(user, { name = user.name, password, ...ticked }) {
-  if (!user) await refuseTakenName('user', userPath(name));
   const otherTags = user?.tags.filter((tag) => !Object.hasOwn(TAGS, tag)) ?? [];
   const tags = [...Object.keys(TAGS).filter((tag) => ticked[tag]), ...otherTags];
-  // An update that names no password would erase it.
-  const { password_hash: hash, hashing_algorithm: algorithm } = password
-    ? {}
-    : await api.get(userPath(name));
   const write = () =>
-    api.put(
-      userPath(name),
-      password ? { tags, password } : { tags, password_hash: hash, hashing_algorithm: algorithm },
-    );
+    user
+      ? api.patch(userPath(name), editsOf(user, password, tags))
+      : api.add(userPath(name), { tags, password });
   if (password && name === session.user.name)
     await session.change(basicAuthorization(name, password), write);
   else await write();

@@ -6,7 +6,7 @@ import * as format from '../lib/format.js';
 import { mainList } from '../lib/list.js';
 import { buttonsColumn, countColumn, rateColumn, textColumn } from '../lib/table.js';
 import { button, pageHeader, rowButton } from '../lib/widgets.js';
-import { askDelete, refuseTakenName } from '../parts/objects.js';
+import { askDelete } from '../parts/objects.js';
 
 const LIMITS = { 'max-connections': 'Most connections', 'max-queues': 'Most queues' };
 
@@ -37,8 +37,8 @@ async function openVhost(vhost) {
       ),
     ],
     async submit({ name = vhost.name, description, type, ...chosenLimits }) {
-      if (!vhost) await refuseTakenName('virtual host', vhostPath(name));
-      await api.put(vhostPath(name), { description, default_queue_type: type, tags: vhost?.tags });
+      const body = { description, default_queue_type: type, tags: vhost?.tags };
+      await (vhost ? api.put : api.add)(vhostPath(name), body);
       await saveLimits(name, limits, chosenLimits);
       return `Saved the virtual host “${name}”.`;
     },

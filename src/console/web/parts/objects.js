@@ -17,14 +17,3 @@ export function askDelete({ noun, name, address, consequence, then }) {
     },
   });
 }
-
-/** The API adds and replaces with the same request, but Add must never replace. */
-export async function refuseTakenName(noun, address) {
-  const isTaken = await api.get(address).then(
-    () => true,
-    (error) => {
-      if (error.status !== 404) throw error;
-    },
-  );
-  if (isTaken) throw new Error(`That ${noun} exists already. Edit it, or choose another name.`);
-}
