@@ -6,6 +6,9 @@
 #include "warren/io_system.h"
 #include "warren/node.h"
 
+#define ADMIN_BODY_BYTES_MAX (64 * MIB) /* Of definitions, or of a request to publish. */
+#define ADMIN_CHOSEN_MAX 10000          /* Messages in one replay, cancel or release. */
+
 /* Any pointer may be NULL. Addresses are as io_listen takes them. */
 struct admin_options {
     const char *http_address, *https_address;

@@ -20,7 +20,7 @@ static bool import_file(struct changes *changes, const char *path, struct proble
     FILE *file = fopen(path, "rbe");
     if (file == NULL) return problem_set(problem, "cannot read %s: %s", path, strerror(errno));
     struct buffer text = {0};
-    while (!feof(file) && !ferror(file) && text.size <= DEFINITIONS_BYTES_MAX) {
+    while (!feof(file) && !ferror(file) && text.size <= ADMIN_BODY_BYTES_MAX) {
         buffer_reserve(&text, MIB);
         text.size += fread(text.data + text.size, 1, MIB, file);
     }

@@ -32,7 +32,11 @@ static bool refuse_flag(const char *name, struct problem *problem) {
                            "unknown flag %s: a password comes from a file or the "
                            "environment, as other users can read a command line",
                            name);
-    const char *nearest = setting_nearest(name + strspn(name, "-"), EVERY_SCOPE, 3);
+    if (name[1] != '-' && setting_find(name + 1, EVERY_SCOPE) == NULL)
+        return problem_set(problem, "unknown flag %s: put -- before a name that starts with -",
+                           name);
+    const char *bare = name + strspn(name, "-");
+    const char *nearest = setting_nearest(bare, EVERY_SCOPE, min_u64(3, strlen(bare) / 3));
     if (nearest == NULL) return problem_set(problem, "unknown flag %s: see 'warren --help'", name);
     return problem_set(problem, "unknown flag %s: did you mean --%s?", name, nearest);
 }
@@ -93,8 +97,7 @@ static bool find_command(const struct arguments *arguments, struct invocation *i
     invocation->operands = words + used_count;
     invocation->operand_count = arguments->word_count - used_count;
     return command_takes_operands(command, invocation->operand_count) ||
-           problem_set(&invocation->problem, "usage: warren %s %s%s[FLAG...]", command->name,
-                       command->operands ? command->operands : "", command->operands ? " " : "");
+           problem_set(&invocation->problem, "usage: %s", command_usage(command).text);
 }
 
 static bool read_config_file(const struct arguments *arguments, struct invocation *invocation) {

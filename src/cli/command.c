@@ -59,3 +59,10 @@ bool command_takes_operands(const struct command *command, size_t count) {
     }
     return count >= required && (count <= named || strstr(usage, "...") != NULL);
 }
+
+struct usage command_usage(const struct command *command) {
+    struct usage usage;
+    (void)snprintf(usage.text, sizeof usage.text, "warren %s %s%s[FLAG...]", command->name,
+                   command->operands ? command->operands : "", command->operands ? " " : "");
+    return usage;
+}

@@ -42,3 +42,9 @@ bool command_is_under(const struct command *command, const char *first_word);
 const char *command_nearest(const char *const *words); /* Or NULL. */
 bool command_takes(const struct command *command, const struct setting *setting);
 bool command_takes_operands(const struct command *command, size_t count);
+
+struct usage {
+    char text[128];
+};
+
+struct usage command_usage(const struct command *command);

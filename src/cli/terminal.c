@@ -10,6 +10,7 @@
 
 #define REDRAW_MS 100
 #define REPEAT_MS 5000
+#define QUIET_MS 1000 /* A job that is done by then needs no progress line. */
 
 struct cell {
     struct buffer text;
@@ -152,6 +153,7 @@ void progress_show(struct progress *progress, const char *format, ...) {
 
 void progress_show_bytes(struct progress *progress, const char *verb, uint64_t done_bytes,
                          uint64_t total_bytes) {
+    if (progress->next_ms == 0) progress->next_ms = monotonic_ms() + QUIET_MS;
     if (total_bytes == 0)
         progress_show(progress, "%s: %s", verb, size_text(done_bytes).text);
     else

@@ -106,6 +106,7 @@ def test_publish_keeps_bytes_and_properties_and_peek_takes_nothing(cli, node):
     first = cli.json("peek", queue, "--count", 1)
     assert first["items"][0]["properties"] == {
         "message_id": "12", "priority": 3, "delivery_mode": 2, "headers": {"tries": 2}}
+    assert cli.rows("peek", queue)[0]["BODY"].startswith("(base64) AAECAwQF")
     rest = cli.rows("peek", queue, "--after", first["next"])
     assert [(row["SIZE"], row["BODY"]) for row in rest] == [
         ("200 B", "é" * 30 + "..."), ("0 B", "")]
@@ -132,6 +133,44 @@ def test_replay_returns_dead_letters(cli, node):
     wait_for(lambda: node.api(f"queues/%2F/{work}")["messages"] == 3, "the replayed messages")
     assert drain(node, work) == [b"b", b"a", b"c"]
     assert cli.json("replay", dead, "--all") == {"replayed": 0}
+
+
+def test_replaying_all_takes_as_many_commits_as_it_needs(cli, node, vhost):
+    within = ["--vhost", vhost]
+    died = pika.BasicProperties(headers={"x-death": [{"queue": "work"}]})
+    with connect(node, vhost=vhost) as connection:
+        channel = connection.channel()
+        channel.queue_declare("work")
+        channel.queue_declare("dead")
+        for _ in range(10001):
+            channel.basic_publish("", "dead", b"", died)
+    assert "UTF-8" in cli.fails("replay", "dead", "\udcff", *within)
+    assert cli.json("replay", "dead", "--all", *within) == {"replayed": 10001}
+    wait_for(lambda: cli.json("queues", "show", "work", *within)["messages"] == 10001, "them all")
+
+
+def test_a_slip_that_is_allowed_gets_a_warning(cli, vhost):
+    done = cli.run("queues", "declare", "q", "--arg", "x-max-lenght=3", "--vhost", vhost)
+    assert done.returncode == 0 and 'did you mean "x-max-length"' in done.stderr
+    user = unique("carol")
+    done = cli.run("users", "add", user, "--no-password", "--tags", "admin")
+    assert done.returncode == 0 and 'did you mean "administrator"' in done.stderr
+    assert cli.run("users", "tags", user, "monitoring,billing").stderr == ""
+
+
+def test_a_reserved_name_is_not_blamed_on_missing_rights(cli, vhost):
+    assert "grant" not in cli.fails("queues", "declare", "amq.mine", "--vhost", vhost)
+    cli("permissions", "set", "guest", "", "", "", "--vhost", vhost)
+    assert "grant" in cli.fails("queues", "declare", "mine", "--vhost", vhost)
+
+
+def test_an_export_names_the_users_who_cannot_log_in_to_rabbitmq(warren, make_cluster):
+    cli = Cli(warren, make_cluster(1).nodes[0])
+    assert cli.run("definitions", "export").stderr == ""
+    cli("users", "add", "ann", WARREN_NEW_PASSWORD="secret")
+    done = cli.run("definitions", "export")
+    assert "'rabbitmqctl change_password USER' for 'ann'.\n" in done.stderr
+    assert "change_password" in json.loads(done.stdout)["explanation"]
 
 
 def test_delayed_messages_are_listed_cancelled_and_released(cli, node):
@@ -280,7 +319,7 @@ def test_what_is_missing_is_named(cli):
 def test_a_wrong_url_says_what_to_do(cli, node, three_nodes):
     assert "warren serve" in cli.fails("status", "--url",
                                        f"http://127.0.0.1:{three_nodes.free_port()}")
-    assert "HTTP address" in cli.fails("status", "--url", f"amqp://127.0.0.1:{node.amqp_port}")
+    assert "not the API" in cli.fails("queues", "--url", f"{node.http_url}/api")
     assert "check --url" in cli.fails("status", "--url", f"http://127.0.0.1:{node.amqp_port}")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert "longer --timeout" in cli.fails("status", "--timeout", "100ms", "--url",

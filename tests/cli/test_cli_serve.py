@@ -97,10 +97,13 @@ def test_every_line_of_the_example_is_accepted(serve_fails, tmp_path):
     (["--amqps", "127.0.0.1:1"], "--amqps needs --tls-certificate and --tls-key"),
     (["--tls-require-client-certificate"], "needs --tls-client-ca"),
     (["--admin-user", "ann"], "--admin-user needs --admin-password-file"),
-    (["--data-dir", "/dev/null/data"], "/dev/null/data"),
 ])
 def test_settings_that_cannot_work_are_named(serve_fails, flags, cause):
-    assert cause in serve_fails(*flags)
+    assert cause in serve_fails(*flags, status=2)
+
+
+def test_an_unusable_data_directory_is_worth_another_try(serve_fails):
+    assert "/dev/null/data" in serve_fails("--data-dir", "/dev/null/data", status=1)
 
 
 def test_a_short_secret_is_refused_and_not_shown(serve_fails, tmp_path):

@@ -47,6 +47,11 @@ def test_help_narrows_to_a_group_and_to_a_command(cli):
     (["serve", "--data-dri", "x"], "unknown flag --data-dri: did you mean --data-dir?"),
     (["serve", "--data-dir"], "--data-dir needs a value"),
     (["status", "--peers", "1=a:1"], "'warren status' takes no --peers"),
+    (["queues", "purge", "q", "--vhost", ""], "--vhost cannot be empty"),
+    (["publish", "", "q", "-5"], "put -- before"),
+    (["status", "--url", "amqp://127.0.0.1:1"], "--url must be a node's HTTP address"),
+    (["status", "--url", "http://127.0.0.1:1/#/queues"], "--url must be a node's HTTP address"),
+    (["status", "--url", "http://127.0.0.1:port"], "--url must be a node's HTTP address"),
     (["queues", "declare", "q", "--arg", "x"], "--arg must be KEY=VALUE"),
 ])
 def test_a_slip_is_named(cli, words, cause):

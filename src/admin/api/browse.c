@@ -10,7 +10,6 @@
 #include <inttypes.h>
 
 #define PAGE_COUNT_MAX 500
-#define CHOSEN_MAX 10000
 
 struct message_id {
     uint64_t due_ms, number;
@@ -161,12 +160,13 @@ static bool require_right(struct call *call, enum access access, struct bytes re
 static struct message_id *read_ids(struct request *request, const json_t *texts, bool is_delayed) {
     size_t count = json_array_size(texts);
     struct message_id *ids = request_alloc(request, (count + 1) * sizeof *ids);
-    bool are_valid = json_is_array(texts) && count <= CHOSEN_MAX;
+    bool are_valid = json_is_array(texts) && count <= ADMIN_CHOSEN_MAX;
     for (size_t i = 0; are_valid && i < count; i++)
         are_valid = parse_id(json_bytes(json_array_get(texts, i)), is_delayed, &ids[i]);
     if (are_valid) return ids;
-    respond_bad_request(
-        request, "\"ids\" must list up to %d ids, as the list of messages gave them", CHOSEN_MAX);
+    respond_bad_request(request,
+                        "\"ids\" must list up to %d ids, as the list of messages gave them",
+                        ADMIN_CHOSEN_MAX);
     return NULL;
 }
 
@@ -225,16 +225,16 @@ void on_replay(struct call *call) {
         return;
     int64_t count = 0;
     if (ids == NULL && (!json_read_integer(json_object_get(body, "count"), &count) || count < 0 ||
-                        count > CHOSEN_MAX)) {
-        respond_bad_request(request, "give \"ids\", or a \"count\" of up to %d", CHOSEN_MAX);
+                        count > ADMIN_CHOSEN_MAX)) {
+        respond_bad_request(request, "give \"ids\", or a \"count\" of up to %d", ADMIN_CHOSEN_MAX);
         return;
     }
     struct changes *changes = manage_begin(call);
     Pb__Replay *replay = changes_add(changes, PB__CHANGE__WHAT_REPLAY)->replay;
     replay->vhost = field_of_bytes(call->vhost);
     replay->queue = field_of_bytes(call->names[0]);
-    replay->message_ids = request_alloc(request, CHOSEN_MAX * sizeof *replay->message_ids);
-    replay->destinations = request_alloc(request, CHOSEN_MAX * sizeof *replay->destinations);
+    replay->message_ids = request_alloc(request, ADMIN_CHOSEN_MAX * sizeof *replay->message_ids);
+    replay->destinations = request_alloc(request, ADMIN_CHOSEN_MAX * sizeof *replay->destinations);
     if (ids != NULL ? replay_chosen(call, replay, ids) : replay_first(call, replay, (size_t)count))
         apply_and_count(call, changes, "replayed");
 }

@@ -5,6 +5,7 @@
 #include "http/bridge.h"
 #include "http/json.h"
 #include "http/request.h"
+#include "warren/admin.h"
 #include "warren/broker_view.h"
 #include "warren/node.h"
 #include "warren/protobuf.h"

@@ -3,7 +3,6 @@
 #include "api/access.h"
 #include "api/console_files.h"
 #include "api/handlers.h"
-#include "definitions/changes.h"
 
 #define BODY_BYTES_MAX MIB
 #define SPAN_STEPS_MAX 200
@@ -243,7 +242,7 @@ static void admit(struct api *api, struct request *request, const struct route *
     if (!(call->route->flags & UNSYNCED) && !may_be_stale) access_catch_up(call);
     request->body_bytes_max = request->is_logged_in ? BODY_BYTES_MAX : SMALL_BODY_BYTES_MAX;
     if (call->route->flags & LARGE_BODY) {
-        request->body_bytes_max = DEFINITIONS_BYTES_MAX;
+        request->body_bytes_max = ADMIN_BODY_BYTES_MAX;
         bridge_call(api->bridge, authorize, call);
     }
 }

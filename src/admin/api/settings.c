@@ -65,6 +65,8 @@ static json_t *json_parameter(struct bytes vhost, const char *component, struct 
 static json_t *render_definition(const struct listing *listing, const struct item *item) {
     json_t *json = change_to_json(item->definition);
     if (listing->kind == PB__CHANGE__WHAT_VHOST) put_vhost_details(listing, json, item->key.vhost);
+    if (listing->kind == PB__CHANGE__WHAT_USER && !listing->is_for_export)
+        json_put(json, "warnings", user_warnings(item->definition->user));
     if (listing->kind != PB__CHANGE__WHAT_OPERATOR_POLICY || !listing->is_for_export) return json;
     json_object_del(json, "vhost");
     json_object_del(json, "name");

@@ -2,10 +2,15 @@
 #include "api/commands.h"
 #include "api/handlers.h"
 #include "api/listing.h"
+#include "warren/password.h"
 
 #define EXPORT_PARTS_MAX 11
 
 /* ---- Export ---- */
+
+static const char about_passwords[] =
+    "RabbitMQ imports users whose hashing_algorithm is " PASSWORD_ALGORITHM ", but they cannot log "
+    "in there until you run 'rabbitmqctl change_password USER' for each.";
 
 struct export {
     struct call *call;
@@ -34,6 +39,7 @@ static void write_heading(void *context) {
                   "rabbitmq_definition_format", call->has_vhost ? "single_virtual_host" : "cluster",
                   call->has_vhost ? "original_vhost_name" : "original_cluster_name",
                   call->has_vhost ? json_text(call->vhost) : json_cluster_name(call));
+    if (!call->has_vhost) json_put(export->heading, "explanation", json_string(about_passwords));
 }
 
 static void open_part(struct export *export, struct buffer *to) {

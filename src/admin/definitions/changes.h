@@ -7,8 +7,6 @@
 #include "warren/effect.h"
 #include "warren/protobuf.h"
 
-#define DEFINITIONS_BYTES_MAX (64 * MIB)
-
 #define MISSPELT_ARGUMENT "the argument \"%.*s\" has no effect; did you mean \"%s\"?"
 
 struct plain_password {
@@ -62,5 +60,7 @@ const char *change_kind_name(Pb__Change__WhatCase kind); /* "queue" */
 const char *change_name_key(Pb__Change__WhatCase kind, size_t position);
 json_t *change_to_json(const Pb__Change *change);
 json_t *change_names_to_json(const Pb__Change *change); /* Its kind, vhost and name. */
+
+json_t *user_warnings(const Pb__User *user); /* Sentences about tags that look mistyped. */
 
 extern const char *const exchange_types[]; /* Ends with NULL. */

@@ -84,9 +84,25 @@ static void check_limits(struct changes *changes, const Pb__Change *change, json
     }
 }
 
+static const char *const tags[] = {"administrator", "monitoring", "policymaker", "management",
+                                   "impersonator"};
+
+/* Other tags are kept, as people label users with them. */
+json_t *user_warnings(const Pb__User *user) {
+    json_t *warnings = json_array();
+    for (size_t i = 0; i < user->n_tags; i++) {
+        struct bytes tag = bytes_of_field(user->tags[i]);
+        const char *meant = bytes_nearest(tag, tags, COUNT_OF(tags), 2);
+        for (size_t j = 0; j < COUNT_OF(tags); j++)
+            if (bytes_start_with(bytes_of_text(tags[j]), tag)) meant = tags[j];
+        if (meant != NULL && !is_text(user->tags[i], meant))
+            changes_say(warnings, NULL, "the tag \"%.*s\" grants nothing; did you mean \"%s\"?",
+                        BYTES_PRINTED(tag), meant);
+    }
+    return warnings;
+}
+
 static bool finish_user(struct changes *changes, Pb__Change *change, json_t *object) {
-    static const char *const tags[] = {"administrator", "monitoring", "policymaker", "management",
-                                       "impersonator"};
     static const char *const password_key[] = {"password"};
     Pb__User *user = change->user;
     for (size_t i = 0; i < user->n_tags; i++) {

@@ -30,9 +30,7 @@ static void print_entry(const char *prefix, const char *name, const char *rest, 
 }
 
 static void print_command(const struct command *command) {
-    printf("Usage: warren %s %s%s[FLAG...]\n\n%s\n", command->name,
-           command->operands ? command->operands : "", command->operands ? " " : "",
-           command->summary);
+    printf("Usage: %s\n\n%s\n", command_usage(command).text, command->summary);
     if (command->details != NULL) {
         putchar('\n');
         print_wrapped(command->details, 0, 0);
@@ -80,6 +78,9 @@ void help_print(const char *const *words) {
 }
 
 static bool run_help(struct invocation *invocation) {
+    const char *word = invocation->operands[0];
+    if (word != NULL && count_under(word) == 0)
+        return problem_set(&invocation->problem, "unknown command '%s': see 'warren --help'", word);
     help_print(invocation->operands);
     return true;
 }

@@ -113,7 +113,7 @@ const struct command access_commands[] = {
     {"users list", NULL, "List users and their tags.",
      PLAN("GET", "users", .columns = user_columns)},
     {"users add", "USER", "Create a user.",
-     PLAN("PUT", "users/{1}", .body = new_user_body,
+     PLAN("PUT", "users/{1}", .body = new_user_body, .advise = plan_show_warnings,
           .done = "Added user '{1}', who needs 'warren permissions set' to use a virtual host.",
           .taken = "the user '{1}' exists: change it with 'warren users password' or 'warren "
                    "users tags'"),
@@ -123,8 +123,8 @@ const struct command access_commands[] = {
           .missing = missing_user),
      .flags = "new-password-file no-password"},
     {"users tags", "USER TAGS", "Replace a user's tags, given with commas between.",
-     PLAN("PATCH", "users/{1}", .body = tags_body, .done = "Set the tags of '{1}' to '{2}'.",
-          .missing = missing_user)},
+     PLAN("PATCH", "users/{1}", .body = tags_body, .advise = plan_show_warnings,
+          .done = "Set the tags of '{1}' to '{2}'.", .missing = missing_user)},
     {"users delete", "USER", "Delete a user, closing the user's connections.",
      PLAN("DELETE", "users/{1}", .done = "Deleted user '{1}'.", .missing = missing_user)},
 

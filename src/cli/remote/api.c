@@ -4,7 +4,6 @@
 #include "terminal.h"
 
 #include <curl/curl.h>
-#include <strings.h>
 
 struct api {
     const struct settings *settings;
@@ -66,21 +65,8 @@ static char *find_password(const struct settings *settings, struct problem *prob
     return password;
 }
 
-static bool check_url(const char *url, struct problem *problem) {
-    if (strchr(url, '@') != NULL)
-        return problem_set(problem, "--url must hold no credentials: give --user, and "
-                                    "--password-file or WARREN_PASSWORD");
-    if (strncasecmp(url, "http://", 7) != 0 && strncasecmp(url, "https://", 8) != 0)
-        return problem_set(problem,
-                           "--url must be a node's HTTP address, such as "
-                           "http://127.0.0.1:15672, not '%s'",
-                           url);
-    return true;
-}
-
 struct api *api_create(struct invocation *invocation) {
     const struct settings *settings = &invocation->settings;
-    if (!check_url(settings->url, &invocation->problem)) return NULL;
     char *password = find_password(settings, &invocation->problem);
     if (password == NULL) return NULL;
 
@@ -106,7 +92,6 @@ struct api *api_create(struct invocation *invocation) {
 }
 
 void api_destroy(struct api *api) {
-    if (api == NULL) return;
     curl_easy_cleanup(api->curl);
     curl_global_cleanup();
     buffer_deinit(&api->answer);
@@ -122,6 +107,12 @@ static void explain_transport(struct api *api, CURLcode code) {
         advice = "use a host that the certificate names, and give its authority with --ca-file";
     problem_set(api->problem, "no whole answer from %s (%s): %s", api->settings->url,
                 api->error[0] ? api->error : curl_easy_strerror(code), advice);
+}
+
+/* A reserved name is refused with the same status as a missing right, but to everyone. */
+static bool could_be_granted(const char *reason) {
+    return !bytes_start_with(bytes_of_text(reason), BYTES("Access refused")) ||
+           strstr(reason, "user '") != NULL;
 }
 
 static void explain_refusal(struct api *api, const json_t *answer) {
@@ -143,7 +134,7 @@ static void explain_refusal(struct api *api, const json_t *answer) {
     else if (status == 401 && error != NULL && strcmp(error, "not_authorized") == 0)
         problem_set(api->problem, "cannot log in as %s: check --user and the password%s", user,
                     strcmp(user, "guest") == 0 ? "; guest works from loopback only" : "");
-    else if (status == 401)
+    else if (status == 401 && could_be_granted(reason))
         problem_set(api->problem,
                     "%s may not do that (%s): an administrator can grant it with "
                     "'warren users tags' or 'warren permissions set'",

@@ -5,9 +5,9 @@
 
 #include <jansson.h>
 
-struct api *
-api_create(struct invocation *invocation); /* May ask for a password. NULL on failure. */
-void api_destroy(struct api *api);         /* Accepts NULL. */
+/* May ask for a password. NULL on failure. */
+struct api *api_create(struct invocation *invocation);
+void api_destroy(struct api *api);
 
 /* Takes a successful answer in pieces. Each call returns false to give up, having set the problem.
  */

@@ -4,11 +4,14 @@
 #include "settings/files.h"
 #include "terminal.h"
 
+#include "warren/admin.h"
 #include "warren/base64.h"
 
-#define BODY_BYTES_MAX (512 * MIB)
+#define BODY_BYTES_MAX (ADMIN_BODY_BYTES_MAX / 4 * 3 - MIB) /* As base64, beside the properties.   \
+                                                             */
 #define EXCHANGE_PATH "exchanges/{vhost:/}/{1:amq.default}"
-#define PEEK_PATH "queues/{vhost:/}/{1}/messages?count={count}"
+#define QUEUE_PATH "queues/{vhost:/}/{1}"
+#define PEEK_PATH QUEUE_PATH "/messages?count={count}"
 #define DELAYED_PATH EXCHANGE_PATH "/delayed?count={count}"
 
 static const struct column ready_columns[] = {
@@ -32,6 +35,12 @@ static const struct column delayed_columns[] = {
 
 static void show_page(const struct column *columns, const json_t *page) {
     const json_t *items = json_object_get(page, "items");
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        json_t *item = json_array_get(items, i);
+        if (strcmp(field_text(item, "payload_encoding"), "base64") == 0)
+            json_object_set_new(item, "payload",
+                                json_sprintf("(base64) %s", field_text(item, "payload")));
+    }
     columns_print_rows(columns, items);
     const char *next = field_text(page, "next");
     terminal_remark("%zu of %llu messages.%s%s", json_array_size(items),
@@ -133,33 +142,50 @@ static void show_route(const json_t *answer) {
         terminal_say("%s", json_string_value(json_array_get(queues, i)));
 }
 
-/* The messages that the operands after the first name, or `everything` for --all. Takes it. */
-static json_t *chosen_messages(struct invocation *invocation, json_t *everything) {
-    bool has_ids = invocation->operand_count > 1;
-    if (invocation->settings.all && !has_ids) return everything;
-    json_decref(everything);
-    if (invocation->settings.all == has_ids) {
+/* The messages that the operands after the first name, or else all of them. */
+static json_t *choice_body(struct invocation *invocation, struct api *api) {
+    (void)api;
+    if (invocation->settings.all == (invocation->operand_count > 1)) {
         problem_set(&invocation->problem, "give either the ids of the messages, or --all");
         return NULL;
     }
+    if (invocation->settings.all) return json_pack("{sb}", "all", true);
     json_t *ids = json_array();
     for (size_t i = 1; i < invocation->operand_count; i++)
-        json_array_append_new(ids, json_string(invocation->operands[i]));
+        if (json_array_append_new(ids, json_string(invocation->operands[i])) != 0) {
+            json_decref(ids);
+            return body_checked(NULL, invocation);
+        }
     return json_pack("{so}", "ids", ids);
 }
 
-static json_t *delayed_body(struct invocation *invocation, struct api *api) {
-    (void)api;
-    return chosen_messages(invocation, json_pack("{sb}", "all", true));
+static json_t *send_replay(struct invocation *invocation, struct api *api, json_t *body) {
+    return plan_send_json(invocation, api, (struct api_request){"POST", QUEUE_PATH "/replay"},
+                          body);
 }
 
 /* Only as many as wait now: a message that dies again must not be replayed for ever. */
-static json_t *replay_body(struct invocation *invocation, struct api *api) {
-    json_t *queue = plan_send(invocation, api, (struct api_request){"GET", "queues/{vhost:/}/{1}"});
-    if (queue == NULL) return NULL;
-    json_int_t count = (json_int_t)field_number(queue, "messages_ready");
-    json_decref(queue);
-    return chosen_messages(invocation, json_pack("{sI}", "count", count));
+static json_t *replay_all(struct invocation *invocation, struct api *api) {
+    json_t *answer = plan_send(invocation, api, (struct api_request){"GET", QUEUE_PATH});
+    uint64_t ready_count = field_number(answer, "messages_ready"), done_count = 0;
+    for (uint64_t asked = 0; answer != NULL && asked < ready_count; asked += ADMIN_CHOSEN_MAX) {
+        json_int_t count = (json_int_t)min_u64(ready_count - asked, ADMIN_CHOSEN_MAX);
+        json_decref(answer);
+        answer = send_replay(invocation, api, json_pack("{sI}", "count", count));
+        done_count += field_number(answer, "replayed");
+    }
+    if (answer == NULL && done_count > 0)
+        terminal_remark("Dead letters replayed before the failure: %llu.",
+                        (unsigned long long)done_count);
+    if (answer == NULL) return NULL;
+    json_decref(answer);
+    return json_pack("{sI}", "replayed", (json_int_t)done_count);
+}
+
+static json_t *replay(struct invocation *invocation, struct api *api) {
+    if (invocation->settings.all && invocation->operand_count == 1)
+        return replay_all(invocation, api);
+    return send_replay(invocation, api, choice_body(invocation, api));
 }
 
 const struct command message_commands[] = {
@@ -174,9 +200,10 @@ const struct command message_commands[] = {
           .missing = missing_queue),
      .flags = "vhost count after", .details = "With --json it shows properties and bodies too."},
     {"replay", "QUEUE [ID...]", "Move dead letters back to the queues that they died in.",
-     PLAN("POST", "queues/{vhost:/}/{1}/replay", .body = replay_body,
-          .done = "Dead letters replayed: {.replayed}.", .missing = missing_queue),
-     .flags = "vhost all", .details = "'warren peek' shows the ids. All of them move, or none."},
+     PLAN(.ask = replay, .done = "Dead letters replayed: {.replayed}.", .missing = missing_queue),
+     .flags = "vhost all",
+     .details = "'warren peek' shows the ids. Those named all move, or none. --all moves 10,000 in "
+                "each commit."},
     {"route", "EXCHANGE KEY", "Show the queues that a message would reach, publishing nothing.",
      PLAN("POST", EXCHANGE_PATH "/route", .body = route_body, .show = show_route,
           .judge = is_routed, .missing = missing_exchange),
@@ -186,11 +213,11 @@ const struct command message_commands[] = {
           .missing = missing_exchange),
      .flags = "vhost count after"},
     {"delayed release", "EXCHANGE [ID...]", "Route delayed messages now.",
-     PLAN("POST", EXCHANGE_PATH "/delayed/release", .body = delayed_body,
+     PLAN("POST", EXCHANGE_PATH "/delayed/release", .body = choice_body,
           .done = "Delayed messages released: {.released}.", .missing = missing_exchange),
      .flags = "vhost all"},
     {"delayed cancel", "EXCHANGE [ID...]", "Drop delayed messages.",
-     PLAN("POST", EXCHANGE_PATH "/delayed/cancel", .body = delayed_body,
+     PLAN("POST", EXCHANGE_PATH "/delayed/cancel", .body = choice_body,
           .done = "Delayed messages cancelled: {.cancelled}.", .missing = missing_exchange),
      .flags = "vhost all"},
     {0},

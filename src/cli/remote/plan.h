@@ -21,6 +21,8 @@ struct plan {
 
     /* Whether an answer that has been shown counts as success, if not every one does. */
     bool (*judge)(struct invocation *invocation, const json_t *answer);
+    /* After a success, remarks on standard error. It cannot fail the command. */
+    void (*advise)(struct invocation *invocation, struct api *api);
     const char *missing; /* A template: what a 404 means, and what to do. */
     const char *taken;   /* Likewise for a name that exists. With it, a PUT never replaces. */
 };
@@ -34,6 +36,13 @@ bool plan_run(struct invocation *invocation);
 
 /* Sends a request whose path is a template. */
 json_t *plan_send(struct invocation *invocation, struct api *api, struct api_request request);
+
+/* Likewise with a body, which it takes. One that is NULL fails, having set the problem. */
+json_t *plan_send_json(struct invocation *invocation, struct api *api, struct api_request request,
+                       json_t *body);
+
+/* For `advise`: what the node finds suspicious about the object at the plan's path. */
+void plan_show_warnings(struct invocation *invocation, struct api *api);
 
 /* Passes on what json_pack made, which is NULL only if an argument was not UTF-8. */
 json_t *body_checked(json_t *body, struct invocation *invocation);

@@ -75,7 +75,7 @@ bool template_lacks_setting(const char *template, const struct invocation *invoc
         char name[32];
         (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(hole + 1, "}"), hole + 1);
         const struct setting *setting = setting_find(name, ~0U);
-        if (setting != NULL && setting->type == &value_text &&
+        if (setting != NULL && setting->type == &value_name &&
             *(const char *const *)((const char *)&invocation->settings + setting->offset) == NULL)
             return true;
     }

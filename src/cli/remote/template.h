@@ -18,5 +18,5 @@ char *template_path(const char *template, struct invocation *invocation);
 char *template_sentence(const char *template, const struct invocation *invocation,
                         const json_t *answer);
 
-/* Whether a hole without a fallback names a text setting that nobody gave. */
+/* Whether a hole without a fallback is for a name that nobody gave. */
 bool template_lacks_setting(const char *template, const struct invocation *invocation);

@@ -5,7 +5,12 @@
 #include "settings/files.h"
 #include "terminal.h"
 
-#define DEFINITIONS_BYTES_MAX (1024 * MIB)
+#include "warren/admin.h"
+#include "warren/password.h"
+
+#include <unistd.h>
+
+#define NAMED_USERS_MAX 10
 #define IMPORT_QUERY "?report=true&dry_run={dry-run}&skip_unsupported={skip-unsupported}"
 
 static const struct column change_columns[] = {
@@ -19,7 +24,33 @@ static json_t *export_definitions(struct invocation *invocation, struct api *api
                     path != NULL ? path : "-");
 }
 
+static void name_scrypt_users(struct invocation *invocation, struct api *api) {
+    if (invocation->settings.vhost != NULL) return;
+    json_t *users = api_get(api, "users?columns=name,hashing_algorithm");
+    struct buffer names = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(users); i++) {
+        const json_t *user = json_array_get(users, i);
+        if (strcmp(field_text(user, "hashing_algorithm"), PASSWORD_ALGORITHM) == 0 &&
+            count++ < NAMED_USERS_MAX)
+            buffer_printf(&names, "%s'%s'", count > 1 ? ", " : "", field_text(user, "name"));
+    }
+    if (count > NAMED_USERS_MAX) buffer_printf(&names, " and %zu more", count - NAMED_USERS_MAX);
+    if (count > 0)
+        terminal_remark(
+            "Note: RabbitMQ cannot check a password that was set in Warren. After an import "
+            "there, run 'rabbitmqctl change_password USER' for %.*s.",
+            BYTES_PRINTED(names));
+    buffer_deinit(&names);
+    json_decref(users);
+}
+
 static json_t *back_up(struct invocation *invocation, struct api *api) {
+    if (strcmp(invocation->operands[0], "-") == 0 && isatty(STDOUT_FILENO)) {
+        problem_set(&invocation->problem,
+                    "a backup is binary: name a file, or redirect the output");
+        return NULL;
+    }
     return download(invocation, api, "cluster/backup", invocation->operands[0]);
 }
 
@@ -44,7 +75,7 @@ static bool is_warren(struct invocation *invocation, struct api *api) {
 static json_t *import_definitions(struct invocation *invocation, struct api *api) {
     struct buffer file = {0};
     json_t *report = NULL;
-    if (file_read(invocation->operands[0], "definitions file", DEFINITIONS_BYTES_MAX, &file,
+    if (file_read(invocation->operands[0], "definitions file", ADMIN_BODY_BYTES_MAX, &file,
                   &invocation->problem) &&
         is_warren(invocation, api)) {
         const char *path = invocation->settings.vhost != NULL ? "definitions/{vhost}" IMPORT_QUERY
@@ -73,7 +104,8 @@ static void show_import(const json_t *report) {
 
 const struct command transfer_commands[] = {
     {"definitions export", "[FILE]", "Write users, queues, policies and the rest as JSON.",
-     PLAN(.ask = export_definitions, .show = show_saved, .missing = missing_vhost),
+     PLAN(.ask = export_definitions, .advise = name_scrypt_users, .show = show_saved,
+          .missing = missing_vhost),
      .flags = "vhost force",
      .details = "Without FILE it goes to standard output. It holds password hashes."},
     {"definitions import", "FILE", "Apply a definitions file, whole or not at all.",

@@ -5,6 +5,7 @@
 #include <ctype.h>
 
 #define SECRET_CHARACTERS_MIN 32
+#define ADMIN_PASSWORD_VARIABLE "WARREN_ADMIN_PASSWORD"
 
 static bool check_peers(const struct settings *settings, struct problem *problem) {
     const struct peer_list *peers = &settings->peers;
@@ -28,6 +29,22 @@ static bool check_tls(const struct settings *settings, struct problem *problem) 
     if (settings->tls_require_client_certificate && settings->tls_client_ca == NULL)
         return problem_set(problem, "--tls-require-client-certificate needs --tls-client-ca");
     return true;
+}
+
+static bool check_admin(const struct settings *settings, struct problem *problem) {
+    const char *variable = getenv(ADMIN_PASSWORD_VARIABLE);
+    bool has_password = settings->admin_password_file != NULL || (variable && *variable != '\0');
+    if (settings->admin_user != NULL && !has_password)
+        return problem_set(problem,
+                           "--admin-user needs --admin-password-file or " ADMIN_PASSWORD_VARIABLE);
+    if (settings->admin_user == NULL && has_password)
+        return problem_set(problem, "the administrator's password needs --admin-user for a name");
+    return true;
+}
+
+bool serve_settings_agree(const struct settings *settings, struct problem *problem) {
+    return check_peers(settings, problem) && check_tls(settings, problem) &&
+           check_admin(settings, problem);
 }
 
 /* Editors add white space at either end, and two nodes must not disagree because of it. */
@@ -63,16 +80,10 @@ static bool create_amqps_tls(struct serve_options *options, struct problem *prob
 
 static bool read_admin_password(struct serve_options *options, const struct settings *settings,
                                 struct problem *problem) {
-    if (!password_read(settings->admin_password_file, "WARREN_ADMIN_PASSWORD",
-                       &options->admin_password, problem))
-        return false;
+    bool is_read = password_read(settings->admin_password_file, ADMIN_PASSWORD_VARIABLE,
+                                 &options->admin_password, problem);
     options->admin.first_user_password = options->admin_password;
-    if (settings->admin_user != NULL && options->admin_password == NULL)
-        return problem_set(problem,
-                           "--admin-user needs --admin-password-file or WARREN_ADMIN_PASSWORD");
-    if (settings->admin_user == NULL && options->admin_password != NULL)
-        return problem_set(problem, "the administrator's password needs --admin-user for a name");
-    return true;
+    return is_read;
 }
 
 static struct cluster_options cluster_options_of(const struct settings *settings) {
@@ -133,8 +144,7 @@ bool serve_options_init(struct serve_options *options, const struct settings *se
                  .amqps_address = settings->amqps},
         .admin = admin_options_of(settings),
     };
-    return check_peers(settings, problem) && check_tls(settings, problem) &&
-           create_peer_tls(&options->node.cluster, settings->secret_file, problem) &&
+    return create_peer_tls(&options->node.cluster, settings->secret_file, problem) &&
            create_amqps_tls(options, problem) && read_admin_password(options, settings, problem);
 }
 

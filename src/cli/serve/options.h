@@ -11,6 +11,9 @@ struct serve_options {
     char *admin_password;
 };
 
+/* Looks at no file, so a failure is one that trying again will not mend. */
+bool serve_settings_agree(const struct settings *settings, struct problem *problem);
+
 /* The settings must outlive the options. Deinit them after a failure too. */
 bool serve_options_init(struct serve_options *options, const struct settings *settings,
                         struct problem *problem);

@@ -90,6 +90,8 @@ static bool run_until_end(struct server *server, struct problem *problem) {
 
 static bool serve(struct invocation *invocation) {
     struct server server = {.settings = &invocation->settings};
+    invocation->needs_a_person = !serve_settings_agree(server.settings, &invocation->problem);
+    if (invocation->needs_a_person) return false;
     log_set_level((enum log_level)server.settings->log_level);
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN); /* A write past a size limit then fails, and is reported. */

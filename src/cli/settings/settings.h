@@ -62,8 +62,9 @@ struct value_type {
                   struct problem *problem);
 };
 
-extern const struct value_type value_switch, value_text, value_file, value_directory, value_number,
-    value_size, value_duration, value_listener, value_peers, value_log_level, value_pair;
+extern const struct value_type value_switch, value_text, value_name, value_url, value_file,
+    value_directory, value_number, value_size, value_duration, value_listener, value_peers,
+    value_log_level, value_pair;
 
 struct setting {
     const char *name;
@@ -86,7 +87,7 @@ extern const struct setting_group setting_groups[]; /* Ends with one that has no
     for (const struct setting_group *(group) = setting_groups; (group)->title != NULL; (group)++)  \
         for (const struct setting *(each) = (group)->settings; (each)->name != NULL; (each)++)
 
-void settings_init_defaults(struct settings *settings); /* To the defaults. */
+void settings_init_defaults(struct settings *settings);
 void settings_deinit(struct settings *settings);
 
 /* Letter case, and `_` for `-`, make no difference to these two. NULL if there is none. */
@@ -104,6 +105,3 @@ struct variable_name {
 struct variable_name setting_variable(const struct setting *setting);
 
 bool settings_read_file(struct settings *settings, const char *path, struct problem *problem);
-
-/* Checks a HOST:PORT. The problem reads on from the name of what holds it. */
-bool address_check(const char *address, struct problem *problem);

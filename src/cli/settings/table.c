@@ -43,7 +43,7 @@ static const struct setting first_start[] = {
      "Import this definitions file when the cluster first starts."},
     {"skip-unsupported", &value_switch, AT(skip_unsupported), NULL,
      "Leave out streams, shovels and federation instead of refusing the definitions."},
-    {"admin-user", &value_text, AT(admin_user), NULL,
+    {"admin-user", &value_name, AT(admin_user), NULL,
      "Create this administrator, in place of guest, when the cluster first starts."},
     {"admin-password-file", &value_file, AT(admin_password_file), NULL,
      "That administrator's password. WARREN_ADMIN_PASSWORD may hold it instead."},
@@ -85,8 +85,8 @@ static const struct setting tuning[] = {
 };
 
 static const struct setting client[] = {
-    {"url", &value_text, AT(url), "http://127.0.0.1:15672", "The API of any node."},
-    {"user", &value_text, AT(user), "guest", "Whom to log in as."},
+    {"url", &value_url, AT(url), "http://127.0.0.1:15672", "The API of any node."},
+    {"user", &value_name, AT(user), "guest", "Whom to log in as."},
     {"password-file", &value_file, AT(password_file), NULL,
      "That user's password. Otherwise it comes from WARREN_PASSWORD or a prompt."},
     {"ca-file", &value_file, AT(ca_file), NULL, "The authorities to trust for an https URL."},
@@ -100,11 +100,12 @@ static const struct setting client[] = {
 };
 
 static const struct setting command[] = {
-    {"vhost", &value_text, AT(vhost), NULL,
+    {"vhost", &value_name, AT(vhost), NULL,
      "The virtual host. Without it a list covers all of them, and other commands use /."},
     {"arg", &value_pair, AT(arguments), NULL,
      "An argument, such as x-max-length=1000. May be repeated."},
-    {"type", &value_text, AT(type), "direct", "The exchange's type."},
+    {"type", &value_name, AT(type), "direct",
+     "One of direct, fanout, topic, headers, x-consistent-hash or x-delayed-message."},
     {"if-empty", &value_switch, AT(if_empty), NULL, "Only if it holds no message."},
     {"if-unused", &value_switch, AT(if_unused), NULL, "Only if nothing uses it."},
     {"to-exchange", &value_switch, AT(to_exchange), NULL,
@@ -118,14 +119,15 @@ static const struct setting command[] = {
      "The user logs in by client certificate only."},
     {"priority", &value_number, AT(priority), "0",
      "Of the policies that match, the highest applies.", 0, INT32_MAX},
-    {"apply-to", &value_text, AT(apply_to), "all", "One of all, queues or exchanges."},
+    {"apply-to", &value_name, AT(apply_to), "all",
+     "One of all, queues, exchanges, classic_queues or quorum_queues."},
     {"operator", &value_switch, AT(is_operator), NULL, "Operator policies instead of policies."},
     {"dry-run", &value_switch, AT(dry_run), NULL, "Show what would change, and change nothing."},
     {"header", &value_pair, AT(headers), NULL, "A message header. May be repeated."},
     {"property", &value_pair, AT(properties), NULL,
      "A message property, such as priority=5. May be repeated."},
     {"count", &value_number, AT(count), "10", "How many messages to show.", 1, 500},
-    {"after", &value_text, AT(after), NULL, "Go on where an earlier page ended."},
+    {"after", &value_name, AT(after), NULL, "Go on where an earlier page ended."},
     {"all", &value_switch, AT(all), NULL, "Every message, instead of chosen ones."},
     {"wait", &value_duration, AT(wait_ms), "1h",
      "How long to wait for the node. With 0s, only print the line to run."},

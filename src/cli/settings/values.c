@@ -4,6 +4,7 @@
 #include "warren/log.h"
 
 #include <ctype.h>
+#include <curl/curl.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -124,9 +125,10 @@ static bool parse_text(const struct setting *setting, const char *text, void *to
     return true;
 }
 
-static bool parse_path(const struct setting *setting, const char *text, void *to,
+/* A script's unset variable must not stand for the default, such as another virtual host. */
+static bool parse_name(const struct setting *setting, const char *text, void *to,
                        struct problem *problem) {
-    if (*text == '\0') return problem_set(problem, "must be a path, and is empty");
+    if (*text == '\0') return problem_set(problem, "cannot be empty");
     return parse_text(setting, text, to, problem);
 }
 
@@ -150,7 +152,8 @@ static bool is_host(const char *host, size_t size) {
     return size > 0;
 }
 
-bool address_check(const char *address, struct problem *problem) {
+/* The problem reads on from the name of what holds the address. */
+static bool address_check(const char *address, struct problem *problem) {
     const char *colon = strrchr(address, ':');
     bool has_port = colon != NULL && colon[1] != '\0' && colon[1 + strspn(colon + 1, DIGITS)] == 0;
     if (!has_port || !is_host(address, (size_t)(colon - address)) ||
@@ -167,6 +170,21 @@ static bool parse_listener(const struct setting *setting, const char *text, void
                            struct problem *problem) {
     if (strcasecmp(text, "off") == 0) return parse_text(setting, NULL, to, problem);
     return address_check(text, problem) && parse_text(setting, text, to, problem);
+}
+
+/* The text is not repeated in a problem, as it may hold a password. */
+static bool parse_url(const struct setting *setting, const char *text, void *to,
+                      struct problem *problem) {
+    if (strchr(text, '@') != NULL)
+        return problem_set(problem, "must hold no credentials: give --user, and "
+                                    "--password-file or WARREN_PASSWORD");
+    CURLU *url = curl_url();
+    bool is_base =
+        (strncasecmp(text, "http://", 7) == 0 || strncasecmp(text, "https://", 8) == 0) &&
+        strpbrk(text, "?#") == NULL && curl_url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK;
+    curl_url_cleanup(url);
+    if (is_base) return parse_text(setting, text, to, problem);
+    return problem_set(problem, "must be a node's HTTP address, such as http://127.0.0.1:15672");
 }
 
 /* Reads one ID=HOST:PORT and the separators after it. */
@@ -214,8 +232,10 @@ static bool parse_peers(const struct setting *setting, const char *text, void *t
 
 const struct value_type value_switch = {NULL, parse_switch};
 const struct value_type value_text = {"TEXT", parse_text};
-const struct value_type value_file = {"FILE", parse_path};
-const struct value_type value_directory = {"DIR", parse_path};
+const struct value_type value_name = {"NAME", parse_name};
+const struct value_type value_url = {"URL", parse_url};
+const struct value_type value_file = {"FILE", parse_name};
+const struct value_type value_directory = {"DIR", parse_name};
 const struct value_type value_number = {"N", parse_number};
 const struct value_type value_size = {"SIZE", parse_size};
 const struct value_type value_duration = {"TIME", parse_duration};
