@@ -3,6 +3,8 @@
 import { h, show } from './dom.js';
 import * as format from './format.js';
 
+const { Chart } = globalThis; // From the script that index.html loads first.
+
 const SPAN_MIN_S = 60;
 const SPAN_MAX_S = 300;
 const GAP_S = 5;

@@ -109,6 +109,10 @@ export function definitionsPage() {
       'p.muted',
       'Keep it private, as it holds password hashes. For messages, make a backup.',
     ),
+    h(
+      'p.muted',
+      'RabbitMQ can import it, but a password that was set in Warren must be set again there.',
+    ),
     button('Download definitions', download),
   );
   const content = [

@@ -75,8 +75,13 @@ const COLUMNS = [
   textColumn('Name', 'name'),
   {
     title: 'Tags',
-    cell: ({ tags }) =>
-      tags.length > 0 ? badges(tags.map((tag) => badge(tag, 'accent'))) : muted('AMQP only'),
+    cell: ({ tags, warnings }) =>
+      tags.length > 0
+        ? badges(
+            tags.map((tag) => badge(tag, 'accent')),
+            warnings.map((warning) => badge('Mistyped tag', 'warning', warning)),
+          )
+        : muted('AMQP only'),
   },
   {
     title: 'Logs in by',
