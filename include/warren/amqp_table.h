@@ -44,6 +44,9 @@ bool amqp_value_real(struct amqp_value value, double *real);        /* 'f' or 'd
 bool amqp_value_boolean(struct amqp_value value, bool *boolean);
 bool amqp_value_string(struct amqp_value value, struct bytes *string); /* 'S' or 'x'. */
 
+/* RabbitMQ's name for its type, such as "longstr". */
+const char *amqp_value_type_name(struct amqp_value value);
+
 /* Equal in meaning: the width of an integer does not matter. */
 bool amqp_value_equal(struct amqp_value a, struct amqp_value b);
 

@@ -28,6 +28,16 @@ static bool value_read(struct reader *reader, struct amqp_value *value) {
     return !reader->failed;
 }
 
+const char *amqp_value_type_name(struct amqp_value value) {
+    static const char *const names[UINT8_MAX + 1] = {
+        ['V'] = "void",    ['t'] = "bool",          ['b'] = "byte",      ['B'] = "unsignedbyte",
+        ['s'] = "short",   ['u'] = "unsignedshort", ['I'] = "signedint", ['i'] = "unsignedint",
+        ['l'] = "long",    ['L'] = "long",          ['f'] = "float",     ['d'] = "double",
+        ['D'] = "decimal", ['T'] = "timestamp",     ['S'] = "longstr",   ['x'] = "binary",
+        ['A'] = "array",   ['F'] = "table"};
+    return names[value.type] != NULL ? names[value.type] : "unknown";
+}
+
 bool amqp_array_next(struct reader *array, struct amqp_value *value) {
     return array->bytes_left > 0 && value_read(array, value);
 }

@@ -61,6 +61,24 @@ def test_known_queue_arguments_must_match(b):
                 b.pub.queue_declare(name, durable=True, arguments=arguments)
 
 
+def test_a_mismatch_of_arguments_names_both_values(b):
+    plain, limited = b.queue(), b.queue(max_length=5)
+    for queue, arguments, received, current in [
+        (limited, xargs(max_length=6), "'6'", "'5'"),
+        (limited, {}, "none", "the value '5' of type 'signedint'"),
+        (plain, xargs(max_length=long(5)), "the value '5' of type 'long'", "none"),
+        (plain, xargs(dead_letter_exchange=""), "the value '' of type 'longstr'", "none"),
+        (plain, xargs(single_active_consumer=True), "the value 'true' of type 'bool'", "none"),
+    ]:
+        with channel_error(406, f": received {received} but current is {current}"):
+            b.pub.queue_declare(queue, durable=True, arguments=arguments)
+
+
+def test_a_hash_exchange_takes_a_header_or_a_property_but_not_both(b):
+    with channel_error(406, "mutually exclusive"):
+        b.exchange("x-consistent-hash", {"hash-header": "h", "hash-property": "message_id"})
+
+
 def test_unknown_arguments_and_integer_width_do_not_affect_equivalence(b):
     queue = b.queue(max_length=1, colour="red")
     b.pub.queue_declare(

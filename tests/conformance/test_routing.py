@@ -1,4 +1,7 @@
 """Exchange types and routing extensions."""
+import pytest
+from pika.exceptions import UnroutableError
+
 from harness import bodies, channel_error
 from rawamqp import message
 
@@ -112,6 +115,13 @@ def test_alternate_exchange_takes_only_the_unroutable_and_satisfies_mandatory(b)
     b.publish(exchange, "other", "stray", mandatory=True)
     b.holds(main, "routed")
     assert [(m.body, m.route) for m in b.drain(spare)] == [("stray", (exchange, "other"))]
+
+
+def test_an_empty_alternate_exchange_is_not_the_default_exchange(b):
+    queue, exchange = b.queue(), b.exchange("direct", {"alternate-exchange": ""})
+    with pytest.raises(UnroutableError):
+        b.publish(exchange, queue, "stray", mandatory=True)
+    b.holds(queue)
 
 
 def test_cc_and_bcc_add_routing_keys_and_bcc_is_removed(b):

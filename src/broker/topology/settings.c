@@ -164,25 +164,40 @@ bool settings_resolve(struct setting_sources sources, struct settings *settings,
     bool any = take_from(sources.arguments, FROM_ARGUMENT, exchange, settings, views);
     any |= take_from(sources.operator_policy, FROM_OPERATOR_POLICY, exchange, settings, views);
     any |= take_from(sources.policy, FROM_POLICY, exchange, settings, views);
+    /* Unlike a dead-letter exchange, the default exchange routes nothing as an alternate. */
+    if (settings->text[ALTERNATE_EXCHANGE].size == 0) settings->number[ALTERNATE_EXCHANGE] = UNSET;
     return any;
 }
 
 /* ---- Checking ---- */
 
-/* `value` may be NULL. */
-static struct problem describe_value(const struct amqp_value *value) {
-    struct problem words = {"a value of another type"};
+/* Without quotes. Empty if it is of a type that no setting takes. */
+static struct problem spell_value(struct amqp_value value) {
+    struct problem words = {""};
     struct bytes text;
     int64_t integer;
     bool boolean;
-    if (value == NULL)
-        problem_set(&words, "none");
-    else if (amqp_value_string(*value, &text))
-        problem_set(&words, "'%.*s'", BYTES_PRINTED(text));
-    else if (amqp_value_integer(*value, &integer))
+    if (amqp_value_string(value, &text))
+        problem_set(&words, "%.*s", BYTES_PRINTED(text));
+    else if (amqp_value_integer(value, &integer))
         problem_set(&words, "%" PRId64, integer);
-    else if (amqp_value_boolean(*value, &boolean))
+    else if (amqp_value_boolean(value, &boolean))
         problem_set(&words, "%s", boolean ? "true" : "false");
+    return words;
+}
+
+/* `value` may be NULL. These are RabbitMQ's words, which programs and people search for. */
+static struct problem describe_value(const struct amqp_value *value, bool with_type) {
+    struct problem words = {"none"};
+    if (value == NULL) return words;
+    const char *type = amqp_value_type_name(*value);
+    struct problem spelling = spell_value(*value);
+    if (!with_type)
+        problem_set(&words, "'%s'", spelling.text);
+    else if (spelling.text[0] == '\0' && value->type != 'S')
+        problem_set(&words, "a value of type '%s'", type);
+    else
+        problem_set(&words, "the value '%s' of type '%s'", spelling.text, type);
     return words;
 }
 
@@ -222,7 +237,7 @@ bool arguments_are_valid(struct bytes arguments, bool of_exchange, const char *s
                 problem, "invalid arg 'x-queue-type' for %s: Warren has no stream queues", subject);
         return problem_set(problem, "invalid arg '%s' for %s: expected %s but received %s",
                            rule->argument, subject, describe_rule(rule).text,
-                           describe_value(&field.value).text);
+                           describe_value(&field.value, true).text);
     }
     if (!of_exchange && has_argument(arguments, DEAD_LETTER_ROUTING_KEY) &&
         !has_argument(arguments, DEAD_LETTER_EXCHANGE))
@@ -230,6 +245,9 @@ bool arguments_are_valid(struct bytes arguments, bool of_exchange, const char *s
             problem,
             "invalid arg 'x-dead-letter-routing-key' for %s: routing_key_but_no_dlx_defined",
             subject);
+    if (of_exchange && has_argument(arguments, HASH_HEADER) &&
+        has_argument(arguments, HASH_PROPERTY))
+        return problem_set(problem, "hash-header and hash-property are mutually exclusive");
     return true;
 }
 
@@ -242,9 +260,11 @@ bool arguments_are_equivalent(struct bytes received, struct bytes current, bool 
         bool has_new = amqp_table_find(received, bytes_of_text(rule->argument), &new);
         bool has_old = amqp_table_find(current, bytes_of_text(rule->argument), &old);
         if (has_new == has_old && (!has_new || amqp_value_equal(new, old))) continue;
+        bool with_type = has_new != has_old;
         return problem_set(problem, "inequivalent arg '%s' for %s: received %s but current is %s",
-                           rule->argument, subject, describe_value(has_new ? &new : NULL).text,
-                           describe_value(has_old ? &old : NULL).text);
+                           rule->argument, subject,
+                           describe_value(has_new ? &new : NULL, with_type).text,
+                           describe_value(has_old ? &old : NULL, with_type).text);
     }
     return true;
 }
@@ -257,7 +277,7 @@ bool policy_definition_is_valid(struct bytes definition, struct problem *problem
         if (rule != NULL && number_of(rule, field.value) == UNSET)
             return problem_set(problem, "invalid policy key '%s': expected %s but received %s",
                                policy_key(rule), describe_rule(rule).text,
-                               describe_value(&field.value).text);
+                               describe_value(&field.value, true).text);
     }
     return true;
 }
