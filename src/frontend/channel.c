@@ -77,6 +77,7 @@ static void set_state(struct channel *channel, enum channel_state state) {
     if (channel->queued_records > 0) connection_wake(connection);
     if (state != CHANNEL_GONE) return;
     connection->channels[channel->number] = NULL;
+    connection->channel_count--;
     connection->frontend->stats.channels_closed++;
     channel_release(channel);
 }
@@ -201,6 +202,7 @@ static struct channel *channel_create(struct connection *connection, uint16_t nu
     channel->connection = connection;
     channel->number = number;
     connection->channels[number] = channel;
+    connection->channel_count++;
     proposer_add_subject(connection->frontend->proposer, &channel->subject);
     connection->frontend->stats.channels_opened++;
     return channel;
@@ -215,10 +217,12 @@ static bool user_has_limits(const struct connection *connection) {
 /* Only a limit on the user can refuse a channel. Without one, the client need not wait for a
  * commit: the opening travels with the channel's first command. */
 void channel_open(struct connection *connection, uint16_t number) {
-    if (number > connection->channel_max) {
+    /* RabbitMQ limits how many there are, not their numbers, and clients rely on that. */
+    if (connection->channel_count >= connection->channel_max) {
         connection_fail(connection, AMQP_NOT_ALLOWED,
-                        "channel %u is beyond the negotiated channel_max (%u)", number,
-                        connection->channel_max);
+                        "number of channels opened (%u) has reached the negotiated "
+                        "channel_max (%u)",
+                        connection->channel_count, connection->channel_max);
         return;
     }
     struct channel *channel = channel_create(connection, number);

@@ -33,6 +33,8 @@ static void put_server_properties(struct buffer *table) {
     }
     amqp_put_end(table, begun);
     amqp_put_text_field(table, "cluster_name", BYTES("warren"));
+    amqp_put_text_field(table, "copyright", BYTES("Copyright (c) the authors of Warren"));
+    amqp_put_text_field(table, "information", BYTES("A clustered AMQP 0-9-1 broker"));
     amqp_put_text_field(table, "platform", BYTES("C"));
     amqp_put_text_field(table, "product", BYTES("Warren"));
     amqp_put_text_field(table, "version", BYTES(WARREN_VERSION));
@@ -144,7 +146,7 @@ static void refuse_login(struct connection *connection) {
     struct buffer text = {0};
     buffer_printf(&text,
                   "Login was refused using authentication mechanism %s. For details see the "
-                  "broker's log.",
+                  "broker logfile.",
                   connection->handshake->mechanism);
     struct refusal refusal;
     refusal_set(&refusal, AMQP_ACCESS_REFUSED, 0, buffer_bytes(&text));

@@ -34,9 +34,10 @@ static void on_channel_close(struct channel *channel, const struct amqp_method *
     channel_on_close(channel);
 }
 
+/* It changes nothing, but its reply must not pass those to the methods before it. */
 static void on_channel_flow(struct channel *channel, const struct amqp_method *method) {
     if (method->active)
-        output_reply(channel, &(struct amqp_method){AMQP_CHANNEL_FLOW_OK, .active = true});
+        propose(channel, method, EMPTY_COMMAND(SYNC, sync));
     else
         connection_fail(channel->connection, AMQP_NOT_IMPLEMENTED, "active=false");
 }
@@ -225,7 +226,7 @@ static const struct route {
     {AMQP_EXCHANGE_UNBIND, on_binding, ACTION(EXCHANGE_UNBIND), AMQP_EXCHANGE_UNBIND_OK},
     {AMQP_CHANNEL_OPEN, on_channel_open, ACTION(CHANNEL_OPEN), AMQP_CHANNEL_OPEN_OK},
     {AMQP_CHANNEL_CLOSE, on_channel_close, ACTION(CHANNEL_CLOSE), AMQP_CHANNEL_CLOSE_OK},
-    {AMQP_CHANNEL_FLOW, on_channel_flow},
+    {AMQP_CHANNEL_FLOW, on_channel_flow, ACTION(SYNC), AMQP_CHANNEL_FLOW_OK},
     {AMQP_CHANNEL_FLOW_OK},
     {AMQP_ACCESS_REQUEST, on_access_request},
 };
@@ -269,5 +270,5 @@ void methods_answer(struct channel *channel, const struct effect_done *done) {
     output_reply(channel,
                  &(struct amqp_method){route->reply, .queue = done->name,
                                        .consumer_tag = done->name, .message_count = message_count,
-                                       .consumer_count = done->consumer_count});
+                                       .consumer_count = done->consumer_count, .active = true});
 }

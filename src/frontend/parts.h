@@ -123,6 +123,7 @@ struct connection {
 
     struct channel **channels; /* By number. */
     size_t channel_slots;
+    unsigned channel_count;
     struct channel *owing; /* Those with a confirm to send or a Written to propose. */
     struct output output;
 

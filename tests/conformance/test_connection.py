@@ -4,14 +4,16 @@ import time
 
 from pika.spec import Basic, Channel, Connection, Queue
 
-from rawamqp import HEARTBEAT, PROTOCOL, frame, message, sized, table
+from rawamqp import HEARTBEAT, PROTOCOL, frame, message, method, sized, table
 
 
 def test_start_names_version_mechanisms_and_capabilities(b):
     start = b.raw(ready=False).greet()
     assert (start.version_major, start.version_minor, start.locales) == (0, 9, b"en_US")
     assert {b"PLAIN", b"AMQPLAIN"} <= set(start.mechanisms.split())
-    assert {"product", "version"} <= set(start.server_properties)
+    assert {"product", "version", "platform", "copyright", "information"} <= set(
+        start.server_properties
+    )
     offered = {name for name, on in start.server_properties["capabilities"].items() if on is True}
     assert offered >= {
         "publisher_confirms",
@@ -45,7 +47,7 @@ def test_amqplain_login(b):
 def test_wrong_password_gets_403_if_the_client_can_take_it(b):
     raw = b.raw(ready=False)
     raw.login(password=b.prefix)
-    raw.connection_error(403)
+    raw.connection_error(403, "mechanism PLAIN. For details see the broker logfile.")
 
 
 def test_other_handshake_failures_end_the_connection(b):
@@ -82,6 +84,25 @@ def test_channel_max_is_enforced(b):
         raw.call(Channel.Open(), Channel.OpenOk, channel)
     raw.send(Channel.Open(), 4)
     raw.connection_error(530)
+
+
+def test_channel_max_limits_how_many_are_open_and_not_their_numbers(b):
+    queue, raw = b.queue(), b.raw(channel_max=2)
+    for channel in 65535, 300:
+        raw.call(Channel.Open(), Channel.OpenOk, channel)
+        raw.call(Basic.Get(queue=queue), Basic.GetEmpty, channel)
+        assert raw.last_channel == channel
+        raw.call(Channel.Close(200, "", 0, 0), Channel.CloseOk, channel)
+    raw.call(Channel.Open(), Channel.OpenOk, 5000)
+    raw.send(Channel.Open(), 2)
+    raw.connection_error(530, "channels opened (2) has reached the negotiated channel_max (2)")
+
+
+def test_flow_is_answered_after_the_methods_before_it(b):
+    raw = b.raw()
+    raw.write(method(1, Queue.Declare(queue="", exclusive=True)) + method(1, Channel.Flow(True)))
+    raw.expect(Queue.DeclareOk)
+    assert raw.expect(Channel.FlowOk).active
 
 
 def test_deliveries_are_split_to_the_negotiated_frame_max(b):
