@@ -1,11 +1,12 @@
 /* An ordered index of nodes that are embedded in their owners: a treap, keyed by a number and then
- * a name. Its shape depends on addresses, but nothing that it answers does. Starts zeroed. */
+ * a name. Its shape depends on addresses, but nothing that it answers does. Starts zeroed.
+ * Removing a node and stepping to the next need no search, and take constant time on average. */
 #pragma once
 
 #include "warren/bytes.h"
 
 struct tree_node {
-    struct tree_node *left, *right;
+    struct tree_node *left, *right, *parent;
     uint64_t number;
     struct bytes name; /* Borrowed while the node is in a tree. */
 };
@@ -23,6 +24,7 @@ struct tree_node *tree_from(const struct tree *tree, uint64_t number, struct byt
 struct tree_node *tree_after(const struct tree *tree, uint64_t number, struct bytes name);
 struct tree_node *tree_find(const struct tree *tree, uint64_t number, struct bytes name);
 struct tree_node *tree_first(const struct tree *tree);
+struct tree_node *tree_next(const struct tree_node *node); /* Accepts NULL. */
 
 #define NO_NAME ((struct bytes){NULL, 0})
 
@@ -31,10 +33,6 @@ static inline struct tree_node *tree_find_id(const struct tree *tree, uint64_t i
     struct tree_node *node = tree->root;
     while (node != NULL && node->number != id) node = id < node->number ? node->left : node->right;
     return node;
-}
-
-static inline struct tree_node *tree_next(const struct tree *tree, const struct tree_node *node) {
-    return node != NULL ? tree_after(tree, node->number, node->name) : NULL;
 }
 
 static inline void *tree_owner(const struct tree_node *node, size_t offset) {
@@ -46,5 +44,5 @@ static inline void *tree_owner(const struct tree_node *node, size_t offset) {
 
 /* The body may remove and free `node`, but no other. */
 #define TREE_EACH(tree, node)                                                                      \
-    for (struct tree_node * (node) = tree_first(tree), *node##_next = tree_next(tree, node);       \
-         (node) != NULL; (node) = node##_next, node##_next = tree_next(tree, node))
+    for (struct tree_node * (node) = tree_first(tree), *node##_next = tree_next(node);             \
+         (node) != NULL; (node) = node##_next, node##_next = tree_next(node))

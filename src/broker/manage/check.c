@@ -3,14 +3,14 @@
 #include "manage.h"
 
 struct drafted {
-    struct tree_node node;
+    UT_hash_handle hh;
     const Pb__Change *change; /* The latest with this key. */
     uint64_t new_queue_count; /* In the entry that only counts a vhost's queues. */
 };
 
 struct draft {
     struct broker *broker;
-    struct tree entries;
+    struct drafted *entries;
     struct buffer key;
 };
 
@@ -18,6 +18,7 @@ struct draft {
 
 static void encode_key(struct draft *draft, struct definition_key key) {
     draft->key.size = 0;
+    buffer_add_uint(&draft->key, key.kind, 1);
     definition_key_encode(&draft->key, key);
 }
 
@@ -33,19 +34,20 @@ static void encode_change_key(struct draft *draft, const Pb__Change *change) {
 }
 
 /* The entry for the key that was last encoded. */
-static struct drafted *entry_of(struct draft *draft, Pb__Change__WhatCase kind) {
-    struct tree_node *node = tree_find(&draft->entries, kind, buffer_bytes(&draft->key));
-    if (node != NULL) return OWNER(node, struct drafted, node);
-    struct drafted *entry = arena_alloc(&draft->broker->turn.arena, sizeof *entry);
+static struct drafted *entry_of(struct draft *draft) {
+    struct drafted *entry = NULL;
+    HASH_FIND(hh, draft->entries, draft->key.data, draft->key.size, entry);
+    if (entry != NULL) return entry;
+    struct bytes key = turn_copy(draft->broker, buffer_bytes(&draft->key));
+    entry = arena_alloc(&draft->broker->turn.arena, sizeof *entry);
     *entry = (struct drafted){0};
-    tree_add(&draft->entries, &entry->node, kind,
-             turn_copy(draft->broker, buffer_bytes(&draft->key)));
+    HASH_ADD_KEYPTR(hh, draft->entries, key.data, key.size, entry);
     return entry;
 }
 
 static const Pb__Change *drafted_change(struct draft *draft, struct definition_key key) {
     encode_key(draft, key);
-    return entry_of(draft, key.kind)->change;
+    return entry_of(draft)->change;
 }
 
 /* NULL if it will not exist. */
@@ -126,8 +128,8 @@ static bool count_new_queue(struct draft *draft, const struct declaration *wante
         definition_then(draft, (struct definition_key){PB__CHANGE__WHAT_VHOST_LIMIT, wanted->vhost,
                                                        BYTES("max-queues")});
     const struct vhost *vhost = vhost_find(draft->broker, wanted->vhost);
-    encode_key(draft, (struct definition_key){.vhost = wanted->vhost});
-    uint64_t count = entry_of(draft, QUEUE_COUNT_KIND)->new_queue_count++;
+    encode_key(draft, (struct definition_key){QUEUE_COUNT_KIND, wanted->vhost});
+    uint64_t count = entry_of(draft)->new_queue_count++;
     return limit == NULL || queue_limit_allows(draft->broker, wanted,
                                                count + (vhost != NULL ? vhost->totals.queues : 0),
                                                (uint64_t)limit->vhost_limit->value);
@@ -216,7 +218,7 @@ static enum change_outcome check_change(struct draft *draft, Pb__Change **slot, 
         return CHANGE_REFUSED;
     }
     encode_change_key(draft, change);
-    struct drafted *entry = entry_of(draft, change->what_case);
+    struct drafted *entry = entry_of(draft);
     if (!change->remove && !may_put(draft, change, entry->change)) return CHANGE_REFUSED;
     enum change_outcome outcome;
     if (is_definition_kind(change->what_case))
@@ -242,6 +244,7 @@ bool changes_check(struct broker *broker, Pb__Change **changes, size_t count,
         results[i].reply = broker->turn.refusal;
         results[i].text = turn_copy(broker, bytes_of_text(broker->turn.problem.text));
     }
+    HASH_CLEAR(hh, draft.entries);
     buffer_deinit(&draft.key);
     return all_pass;
 }

@@ -15,7 +15,7 @@ bool broker_next_connection(const struct broker *broker, uint64_t after_id,
                             struct connection_view *view) {
     const struct tree *tree = &broker->connections;
     for (struct tree_node *node = tree_after(tree, after_id, NO_NAME); node;
-         node = tree_next(tree, node)) {
+         node = tree_next(node)) {
         const struct connection *connection = OWNER(node, struct connection, by_id);
         if (connection->open->is_internal) continue;
         *view = view_connection(connection);
@@ -49,7 +49,7 @@ bool broker_next_channel(const struct broker *broker, uint64_t connection_id, ui
     if (owner == NULL && connection_id != 0) return false;
     const struct tree *tree = owner != NULL ? &owner->channels : &broker->channels;
     for (struct tree_node *node = tree_after(tree, after_id, NO_NAME); node;
-         node = tree_next(tree, node)) {
+         node = tree_next(node)) {
         const struct channel *channel =
             OWNER(tree_find_id(&broker->channels, node->number), struct channel, by_id);
         if (channel->connection->open->is_internal) continue;
@@ -93,7 +93,7 @@ bool broker_next_consumer(const struct broker *broker, uint64_t owner_id, uint64
     const struct tree *tree = consumers_of(broker, owner_id);
     if (tree == NULL) return false;
     for (struct tree_node *node = tree_after(tree, after_id, NO_NAME); node;
-         node = tree_next(tree, node)) {
+         node = tree_next(node)) {
         const struct consumer *serving =
             OWNER(tree_find_id(&broker->consumers, node->number), struct consumer, by_id);
         if (serving == NULL) continue;
