@@ -4,8 +4,10 @@
 #include "state.h"
 
 /* A step is about the work of moving one message. An entry gets this many for its commands and as
- * many again for its timers. Publishes and acks earn more, so a backlog cannot outgrow them. */
+ * many again for its timers. Publishes and acks earn more, so a backlog cannot outgrow them,
+ * but only so many can be saved up: one ack may name millions. */
 #define STEPS_PER_ENTRY 8192
+#define STEPS_SAVED_MAX 32768
 #define STEPS_PER_TIMER 4
 #define BODY_BYTES_PER_STEP 4096
 
@@ -27,8 +29,9 @@ static inline void digest_add(struct broker *broker, uint64_t value) {
     broker->digest = ((broker->digest << 5 | broker->digest >> 59) ^ value) * 0x9e3779b97f4a7c15ULL;
 }
 
-static inline void turn_earn_step(struct broker *broker) {
-    broker->turn.steps_left = broker->turn.steps_left > 0 ? broker->turn.steps_left + 1 : 1;
+static inline void turn_earn_steps(struct broker *broker, uint64_t count) {
+    uint64_t left = broker->turn.steps_left > 0 ? (uint64_t)broker->turn.steps_left : 0;
+    broker->turn.steps_left = (int64_t)min_u64(left + count, STEPS_SAVED_MAX);
 }
 
 static inline bool is_observed(const struct broker *broker, const struct lease *lease) {

@@ -5,7 +5,8 @@
 #define TIMEOUT_CHECK_PERIOD_MS 250
 
 /* `sign` is 1 or -1. */
-static void count_held(struct consumer *consumer, const struct delivery *delivery, uint64_t sign) {
+static inline void count_held(struct consumer *consumer, const struct delivery *delivery,
+                              uint64_t sign) {
     consumer->held_count += sign;
     if (consumer->no_ack) return;
     if (!consumer->is_get) consumer->channel->credit_used += sign;
@@ -80,28 +81,53 @@ void consumer_deliver(struct broker *broker, struct consumer *consumer, const st
     consumer_review(broker, consumer);
 }
 
-void delivery_settle(struct broker *broker, struct channel *channel,
-                     const struct delivery *delivery, enum settlement how) {
-    struct consumer *consumer = consumer_of(channel, delivery->consumer_id);
+static void let_go(struct broker *broker, struct consumer *consumer,
+                   const struct delivery *delivery, enum settlement how) {
     struct queue *queue = consumer->queue;
     count_held(consumer, delivery, (uint64_t)-1);
     count_window(consumer, delivery, (uint64_t)-1);
-    if (how == SETTLE_ACK && !consumer->no_ack) tally(channel->vhost, queue, channel, COUNT_ACK, 1);
     if (how == SETTLE_ACK || queue == NULL)
         item_release(broker, &delivery->item);
     else if (how == SETTLE_DISCARD)
         dead_letter(broker, queue, delivery->item, DEATH_REJECTED);
     else
         queue_requeue(broker, queue, delivery->item, how);
+}
+
+/* Settles the first of `count` deliveries that lie side by side, and those right after it that went
+ * to the same consumer, up to a tag. Returns how many. */
+static size_t settle_run(struct broker *broker, struct channel *channel, const struct delivery *run,
+                         size_t count, uint64_t last_tag, enum settlement how) {
+    struct consumer *consumer = consumer_of(channel, run->consumer_id);
+    size_t done = 0;
+    while (done < count && run[done].consumer_id == consumer->id && run[done].tag <= last_tag)
+        let_go(broker, consumer, &run[done++], how);
+    if (how == SETTLE_ACK && !consumer->no_ack)
+        tally(channel->vhost, consumer->queue, channel, COUNT_ACK, done);
     consumer_review(broker, consumer);
     consumer_free_if_done(consumer);
+    return done;
+}
+
+void delivery_settle(struct broker *broker, struct channel *channel,
+                     const struct delivery *delivery, enum settlement how) {
+    settle_run(broker, channel, delivery, 1, delivery->tag, how);
+}
+
+static uint64_t settle_up_to(struct broker *broker, struct channel *channel,
+                             struct sorted *deliveries, uint64_t last_tag, enum settlement how) {
+    uint64_t count_before = deliveries->count;
+    for (const struct delivery *first;
+         (first = sorted_first(deliveries)) && first->tag <= last_tag;)
+        sorted_remove_front(deliveries, settle_run(broker, channel, first,
+                                                   sorted_front_count(deliveries), last_tag, how));
+    return count_before - deliveries->count;
 }
 
 /* It earns no steps, or a run of recovers could deliver the same messages without end. */
 void deliveries_requeue(struct broker *broker, struct channel *channel, struct sorted *deliveries,
                         enum settlement how) {
-    for (struct delivery delivery; sorted_pop(deliveries, &delivery);)
-        delivery_settle(broker, channel, &delivery, how);
+    settle_up_to(broker, channel, deliveries, UINT64_MAX, how);
 }
 
 static void settle_or_defer(struct broker *broker, struct channel *channel, struct sorted_cursor at,
@@ -109,7 +135,7 @@ static void settle_or_defer(struct broker *broker, struct channel *channel, stru
     struct delivery delivery = *(const struct delivery *)sorted_record(at);
     sorted_remove(&channel->unacked, at);
     if (channel->mode != CHANNEL_TRANSACTIONAL) {
-        turn_earn_step(broker);
+        turn_earn_steps(broker, 1);
         delivery_settle(broker, channel, &delivery, how);
         return;
     }
@@ -147,6 +173,11 @@ bool apply_settle(struct broker *broker, struct channel *channel, const Pb__Comm
         return true;
     }
     if (!settle->all && !find_unacked(broker, channel, settle->last, &at)) return false;
+    if (channel->mode != CHANNEL_TRANSACTIONAL) {
+        turn_earn_steps(broker,
+                        settle_up_to(broker, channel, &channel->unacked, settle->last, how));
+        return true;
+    }
     for (const struct delivery *first;
          (first = sorted_first(&channel->unacked)) && first->tag <= settle->last;)
         settle_or_defer(broker, channel, sorted_start(&channel->unacked), how);
@@ -161,19 +192,13 @@ static void leave_window(struct broker *broker, struct channel *channel, uint64_
         struct consumer *consumer = consumer_of(channel, delivery->consumer_id);
         count_window(consumer, delivery, (uint64_t)-1);
         consumer_review(broker, consumer);
-        turn_earn_step(broker);
+        turn_earn_steps(broker, 1);
     }
 }
 
 bool apply_written(struct broker *broker, struct channel *channel, const Pb__Command *command) {
     uint64_t tag = min_u64(command->written->delivery_tag, channel->last_tag);
-    struct delivery delivery;
-    for (const struct delivery *first; (first = sorted_first(&channel->unwritten)) &&
-                                       first->tag <= tag &&
-                                       sorted_pop(&channel->unwritten, &delivery);) {
-        turn_earn_step(broker);
-        delivery_settle(broker, channel, &delivery, SETTLE_ACK);
-    }
+    turn_earn_steps(broker, settle_up_to(broker, channel, &channel->unwritten, tag, SETTLE_ACK));
     leave_window(broker, channel, tag);
     channel->written_tag = max_u64(channel->written_tag, tag);
 

@@ -106,7 +106,7 @@ static bool is_of_message(const struct offer *offer, struct blob_ref message) {
 void transaction_continue_commit(struct broker *broker, struct channel *channel) {
     int64_t left = STEPS_PER_ENTRY;
     for (struct delivery delivery; left > 0 && sorted_pop(&channel->settled, &delivery); left--) {
-        turn_earn_step(broker);
+        turn_earn_steps(broker, 1);
         delivery_settle(broker, channel, &delivery, delivery.outcome);
     }
     struct blob_ref duplicate = {0}, latest = {0};

@@ -25,15 +25,15 @@ static size_t size_of_records(const struct chunk *chunk, size_t count) {
     return count * chunk->record_words * 8;
 }
 
-static void chunk_append(struct chunk *to, const struct chunk *from, size_t first_slot) {
-    size_t count = from->count - first_slot;
+static void chunk_append(struct chunk *to, const struct chunk *from, size_t first_slot,
+                         size_t count) {
     memcpy(chunk_slot(to, to->count), chunk_record(from, first_slot), size_of_records(to, count));
     to->count = (uint16_t)(to->count + count);
 }
 
 static void chunk_reallocate(struct chunk **link, size_t capacity) {
     struct chunk *copy = chunk_create((*link)->record_words, capacity);
-    chunk_append(copy, *link, 0);
+    chunk_append(copy, *link, 0, (*link)->count);
     chunk_release(*link);
     *link = copy;
 }
@@ -61,11 +61,15 @@ static void chunk_insert(struct chunk **link, size_t slot, const void *record) {
     chunk->count++;
 }
 
+static void chunk_remove_front(struct chunk *chunk, size_t count) {
+    chunk->start = (uint16_t)(chunk->start + count);
+    chunk->count = (uint16_t)(chunk->count - count);
+}
+
 static void chunk_remove(struct chunk *chunk, size_t slot) {
     chunk->count--;
     if (slot <= chunk->count / 2U) {
-        if (slot > 0)
-            memmove(chunk_slot(chunk, 1), chunk_slot(chunk, 0), size_of_records(chunk, slot));
+        memmove(chunk_slot(chunk, 1), chunk_slot(chunk, 0), size_of_records(chunk, slot));
         chunk->start++;
     } else {
         memmove(chunk_slot(chunk, slot), chunk_slot(chunk, slot + 1),
@@ -178,19 +182,36 @@ static bool is_before(const uint64_t *record, uint64_t major, uint64_t minor) {
     return record[0] < major || (record[0] == major && record[1] < minor);
 }
 
-/* Like a seek, but between two chunks it gives the end of the earlier one. */
-static struct sorted_cursor locate(const struct sorted *sorted, uint64_t major, uint64_t minor) {
+static bool chunk_starts_before(const struct sorted *sorted, uint32_t position, uint64_t major,
+                                uint64_t minor) {
+    return position < sorted->chunk_count &&
+           is_before(chunk_record(*link_at(sorted, position), 0), major, minor);
+}
+
+/* The last that starts before the key, or else the first. A requeue puts many records in a row
+ * back into the same one. */
+static uint32_t locate_chunk(const struct sorted *sorted, uint64_t major, uint64_t minor) {
+    if (chunk_starts_before(sorted, sorted->latest, major, minor) &&
+        !chunk_starts_before(sorted, sorted->latest + 1, major, minor))
+        return sorted->latest;
     uint32_t low = 0, high = sorted->chunk_count;
     while (high - low > 1) {
         uint32_t middle = low + (high - low) / 2;
-        if (is_before(chunk_record(*link_at(sorted, middle), 0), major, minor))
-            low = middle;
-        else
-            high = middle;
+        *(chunk_starts_before(sorted, middle, major, minor) ? &low : &high) = middle;
     }
-    const struct chunk *chunk = *link_at(sorted, low);
-    struct sorted_cursor at = {sorted, low, 0};
-    for (high = chunk->count; at.slot < high;) {
+    return low;
+}
+
+static bool chunk_ends_before(const struct chunk *chunk, uint64_t major, uint64_t minor) {
+    return is_before(chunk_record(chunk, chunk->count - 1U), major, minor);
+}
+
+/* Like a seek, but between two chunks it gives the end of the earlier one. */
+static struct sorted_cursor locate(const struct sorted *sorted, uint64_t major, uint64_t minor) {
+    struct sorted_cursor at = {sorted, locate_chunk(sorted, major, minor), 0};
+    const struct chunk *chunk = *link_at(sorted, at.chunk);
+    if (chunk_ends_before(chunk, major, minor)) at.slot = chunk->count;
+    for (uint32_t high = chunk->count; at.slot < high;) {
         uint32_t middle = (at.slot + high) / 2;
         if (is_before(chunk_record(chunk, middle), major, minor))
             at.slot = middle + 1;
@@ -209,17 +230,26 @@ struct sorted_cursor sorted_seek(const struct sorted *sorted, uint64_t major, ui
 }
 
 /* Splitting at the new record and not in the middle leaves full chunks behind a run that grows
- * anywhere, as each priority of a queue does. */
+ * anywhere, as each priority of a queue does. A run that is woven into another would leave slivers,
+ * so what it has passed joins the chunk before if there is room. */
 static struct sorted_cursor make_room_in_full_chunk(struct sorted *sorted,
                                                     struct sorted_cursor at) {
     if (at.slot == 0) {
         add_chunk(sorted, at.chunk);
         return at;
     }
+    struct chunk **link = link_at(sorted, at.chunk);
+    if (at.chunk > 0 && link[-1]->count + at.slot <= CHUNK_RECORDS_MAX) {
+        if (link[-1]->start > 0 || link[-1]->capacity < CHUNK_RECORDS_MAX)
+            chunk_reallocate(link - 1, CHUNK_RECORDS_MAX);
+        chunk_append(chunk_own(link - 1), link[0], 0, at.slot);
+        chunk_remove_front(chunk_own(link), at.slot);
+        return (struct sorted_cursor){sorted, at.chunk, 0};
+    }
     if (at.slot < CHUNK_RECORDS_MAX) {
         struct chunk *right = add_chunk(sorted, at.chunk + 1);
         struct chunk *left = chunk_own(link_at(sorted, at.chunk));
-        chunk_append(right, left, at.slot);
+        chunk_append(right, left, at.slot, left->count - at.slot);
         left->count = (uint16_t)at.slot;
         return at;
     }
@@ -229,21 +259,31 @@ static struct sorted_cursor make_room_in_full_chunk(struct sorted *sorted,
     return at;
 }
 
-void sorted_insert(struct sorted *sorted, const void *record) {
-    uint64_t key[2];
-    memcpy(key, record, sizeof key);
-    if (sorted->count++ == 0) add_chunk(sorted, 0);
-    struct chunk *last = *link_at(sorted, sorted->chunk_count - 1);
-    struct sorted_cursor at = {sorted, sorted->chunk_count - 1, last->count};
-    if (last->count > 0 && !is_before(chunk_record(last, last->count - 1U), key[0], key[1])) {
-        at = locate(sorted, key[0], key[1]);
-    } else if (last->references == 1 && last->start + last->count < last->capacity) {
-        memcpy(chunk_slot(last, last->count++), record, size_of_records(last, 1));
+/* Not inlined, so that adding at the end does not pay for its registers. */
+__attribute__((noinline)) static void insert_anywhere(struct sorted *sorted, const void *record,
+                                                      uint64_t major, uint64_t minor) {
+    if (sorted->chunk_count == 0) {
+        add_chunk(sorted, 0);
+        chunk_insert(link_at(sorted, 0), 0, record);
         return;
     }
+    struct sorted_cursor at = locate(sorted, major, minor);
     if ((*link_at(sorted, at.chunk))->count == CHUNK_RECORDS_MAX)
         at = make_room_in_full_chunk(sorted, at);
     chunk_insert(link_at(sorted, at.chunk), at.slot, record);
+    sorted->latest = at.chunk;
+}
+
+void sorted_insert(struct sorted *sorted, const void *record) {
+    uint64_t major, minor;
+    memcpy(&major, record, sizeof major);
+    memcpy(&minor, (const char *)record + sizeof major, sizeof minor);
+    struct chunk *last = sorted->count++ > 0 ? *link_at(sorted, sorted->chunk_count - 1) : NULL;
+    if (last != NULL && last->references == 1 && last->start + last->count < last->capacity &&
+        chunk_ends_before(last, major, minor))
+        memcpy(chunk_slot(last, last->count++), record, size_of_records(last, 1));
+    else
+        insert_anywhere(sorted, record, major, minor);
 }
 
 /* Without this, the survivors of a mass expiry could each pin a chunk. */
@@ -252,11 +292,20 @@ static void merge_if_sparse(struct sorted *sorted, size_t position) {
     struct chunk **link = link_at(sorted, position);
     if (link[0]->count + link[1]->count > CHUNK_RECORDS_MAX * 3 / 4) return;
     chunk_reallocate(link, CHUNK_RECORDS_MAX);
-    chunk_append(link[0], link[1], 0);
+    chunk_append(link[0], link[1], 0, link[1]->count);
     drop_chunk(sorted, position + 1);
 }
 
-void sorted_remove(struct sorted *sorted, struct sorted_cursor at) {
+void sorted_remove_front(struct sorted *sorted, size_t count) {
+    struct chunk **link = link_at(sorted, 0);
+    sorted->count -= count;
+    if ((*link)->count == count)
+        drop_chunk(sorted, 0);
+    else
+        chunk_remove_front(chunk_own(link), count);
+}
+
+static void remove_within(struct sorted *sorted, struct sorted_cursor at) {
     struct chunk **link = link_at(sorted, at.chunk);
     sorted->count--;
     if ((*link)->count == 1) {
@@ -269,9 +318,16 @@ void sorted_remove(struct sorted *sorted, struct sorted_cursor at) {
     merge_if_sparse(sorted, at.chunk - 1);
 }
 
+void sorted_remove(struct sorted *sorted, struct sorted_cursor at) {
+    if (at.chunk == 0 && at.slot == 0)
+        sorted_remove_front(sorted, 1);
+    else
+        remove_within(sorted, at);
+}
+
 bool sorted_pop(struct sorted *sorted, void *record) {
     if (sorted->count == 0) return false;
     memcpy(record, sorted_first(sorted), (size_t)sorted->record_words * 8);
-    sorted_remove(sorted, sorted_start(sorted));
+    sorted_remove_front(sorted, 1);
     return true;
 }

@@ -20,6 +20,7 @@ struct sorted {
     struct chunk *spare;   /* Saves an allocation where a record or two come and go. */
     uint64_t count;
     uint32_t first, chunk_count, capacity;
+    uint32_t latest; /* Where the last search for room ended: a guess at the next. */
     uint16_t record_words;
 };
 
@@ -72,6 +73,13 @@ static inline void sorted_advance(struct sorted_cursor *at) {
 static inline const void *sorted_first(const struct sorted *sorted) {
     return sorted_record(sorted_start(sorted));
 }
+
+/* The records at the front that lie side by side in memory: one at least, unless there is none. */
+static inline size_t sorted_front_count(const struct sorted *sorted) {
+    return sorted->count > 0 ? sorted->chunks[sorted->first]->count : 0;
+}
+
+void sorted_remove_front(struct sorted *sorted, size_t count); /* Of those, and not 0. */
 
 /* Removes the first record and copies it out, unless there is none. */
 bool sorted_pop(struct sorted *sorted, void *record);

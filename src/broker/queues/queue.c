@@ -106,7 +106,7 @@ void queue_enqueue(struct broker *broker, struct queue *queue, struct item item)
     queue_insert(queue, &item);
     timer_bring_forward(broker, &queue->base.timer, deadline_ms);
     if (consumer == NULL && !is_beyond_limits(queue, 0, 0)) return;
-    turn_earn_step(broker);
+    turn_earn_steps(broker, 1);
     queue_run(broker, queue);
 }
 

@@ -80,6 +80,19 @@ static void test_a_recover_earns_no_deliveries_beyond_an_entrys_share(void **sta
     assert_int_equal(rig_view(rig, "q").messages_unacked, MANY);
 }
 
+static void test_one_ack_of_very_many_is_made_good_in_steps(void **state) {
+    struct rig *rig = *state;
+    rig->has_twin = false;
+    rig_queue(rig, "q", NULL);
+    rig_consume(rig, BOB, "q", 3 * MANY);
+    for (int i = 0; i < 6; i++) PUBLISH(ALICE, .key = "q", .copies = MANY);
+    SEND(BOB, SETTLE, .settle = MESSAGE(Settle, settle, .last = 3ULL * MANY, .multiple = true));
+    assert_in_range(rig_view(rig, "q").messages_unacked, MANY, 3 * MANY - 1);
+    rig_advance_ms(rig, 0);
+    assert_int_equal(rig_view(rig, "q").messages_unacked, 3 * MANY);
+    assert_int_equal(rig_view(rig, "q").messages_ready, 0);
+}
+
 static void test_a_history_of_deaths_stops_growing(void **state) {
     struct rig *rig = *state;
     rig->has_twin = false;
@@ -124,6 +137,7 @@ int main(void) {
         RIG_TEST(test_a_commit_under_way_is_apart_from_the_next_transaction),
         RIG_TEST(test_a_get_passes_over_expired_messages),
         RIG_TEST(test_a_recover_earns_no_deliveries_beyond_an_entrys_share),
+        RIG_TEST(test_one_ack_of_very_many_is_made_good_in_steps),
         RIG_TEST(test_a_history_of_deaths_stops_growing),
         RIG_TEST(test_a_commit_in_steps_acks_all_and_drops_each_duplicate_whole),
     };

@@ -54,10 +54,23 @@ TEST(test_runs_that_grow_side_by_side_fill_their_chunks) {
     sorted_clear(&sorted);
 }
 
+TEST(test_runs_that_are_woven_together_leave_no_slivers) {
+    struct sorted sorted;
+    sorted_init(&sorted, 16);
+    for (uint64_t run = 0; run < 2; run++)
+        for (uint64_t i = 0; i < 64000; i++) sorted_insert(&sorted, (uint64_t[]){2 * i + run, 0});
+    assert_in_range(sorted.chunk_count, 1000, 1300);
+    uint64_t record[2];
+    for (uint64_t key = 0; sorted_pop(&sorted, record); key++) assert_int_equal(record[0], key);
+    assert_int_equal(record[0], 127999);
+    sorted_clear(&sorted);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_any_order_of_changes_keeps_order_and_spares_shared_chunks),
         cmocka_unit_test(test_runs_that_grow_side_by_side_fill_their_chunks),
+        cmocka_unit_test(test_runs_that_are_woven_together_leave_no_slivers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
