@@ -46,7 +46,7 @@ static void announce(struct broker *broker, struct consumer *consumer,
     bool shows_count = queue != NULL &&
                        (queue->base.is_quorum || setting_of(&queue->base, DELIVERY_LIMIT) != UNSET);
     effect->delivery = (struct effect_delivery){
-        .place = item_place_for_effect(broker, &delivery->item),
+        .place.ref = item_ref(&delivery->item),
         .delivery_tag = delivery->tag,
         .consumer_tag = consumer->effect_tag,
         .delivery_count = shows_count ? delivery->item.deliveries : 0,
@@ -55,6 +55,7 @@ static void announce(struct broker *broker, struct consumer *consumer,
         .needs_written = consumer->no_ack || delivery->is_windowed,
         .credit_is_low = consumer_credit_is_low(consumer),
     };
+    if (delivery->item.flags & ITEM_STAGED) place_add_chunks(broker, &effect->delivery.place);
 }
 
 void consumer_deliver(struct broker *broker, struct consumer *consumer, const struct item *item) {

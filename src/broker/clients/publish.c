@@ -6,10 +6,12 @@
 /* What the messages of one command share. */
 struct run {
     struct channel *channel;
-    struct exchange *exchange; /* Of the latest message, or NULL. */
-    struct bytes key;          /* The same. */
-    uint64_t answer_count;     /* Publishes whose confirm is still to be sent. */
-    bool accepted;             /* What it will say. */
+    struct exchange *exchange;       /* Of the latest message, or NULL. */
+    struct bytes key;                /* The same. */
+    struct bytes encoded_properties; /* The same. */
+    struct amqp_properties properties;
+    uint64_t answer_count; /* Publishes whose confirm is still to be sent. */
+    bool accepted;         /* What it will say. */
 };
 
 struct reader blobs_from(const struct broker *broker, uint32_t position) {
@@ -100,7 +102,8 @@ void message_give_back(struct broker *broker, struct channel *channel, struct it
     tally(channel->vhost, NULL, channel, COUNT_RETURN, 1);
     struct effect *effect = turn_tell(broker, &channel->speaker, EFFECT_RETURN);
     if (effect == NULL) return;
-    effect->delivery = (struct effect_delivery){.place = item_place_for_effect(broker, &item)};
+    effect->delivery = (struct effect_delivery){.place.ref = item_ref(&item)};
+    if (item.flags & ITEM_STAGED) place_add_chunks(broker, &effect->delivery.place);
 }
 
 /* ---- One message ---- */
@@ -221,26 +224,33 @@ static void publish_now(struct broker *broker, struct run *run, const struct ite
     run->answer_count++;
 }
 
+/* Many publishers send the same properties with each message. */
+static bool read_properties(struct broker *broker, struct run *run, struct bytes encoded) {
+    if (encoded.size > 0 && bytes_equal(encoded, run->encoded_properties)) return true;
+    run->encoded_properties = encoded;
+    if (!amqp_properties_decode(encoded, &run->properties)) return refuse_malformed(broker);
+    return !bytes_equal(run->properties.reply_to, BYTES(AMQP_REPLY_QUEUE)) ||
+           refuse(broker, AMQP_PRECONDITION_FAILED, "fast reply consumer does not exist");
+}
+
 static bool publish_one(struct broker *broker, struct run *run, struct bytes blob) {
     struct channel *channel = run->channel;
+    const struct amqp_properties *properties = &run->properties;
     struct message message;
-    struct amqp_properties properties;
-    if (!message_decode(blob, &message) || !amqp_properties_decode(message.properties, &properties))
-        return refuse_malformed(broker);
-    if (bytes_equal(properties.reply_to, BYTES(AMQP_REPLY_QUEUE)))
-        return refuse(broker, AMQP_PRECONDITION_FAILED, "fast reply consumer does not exist");
-    if (!make_plan(broker, run, &message, &properties)) return false;
-    struct item item = item_create(broker, blob, &message, &properties);
+    if (!message_decode(blob, &message)) return refuse_malformed(broker);
+    if (!read_properties(broker, run, message.properties)) return false;
+    if (!make_plan(broker, run, &message, properties)) return false;
+    struct item item = item_create(broker, blob, &message, properties);
     if ((item.flags & ITEM_STAGED) && !claim_chunks(broker, channel, &item)) return false;
 
     bool is_mandatory = message.flags & MESSAGE_MANDATORY, succeeded = true;
     count_publish(broker, run, &message);
     item_hold(broker, &item);
     if (channel->mode == CHANNEL_TRANSACTIONAL)
-        succeeded = transaction_add(broker, channel, run->exchange, &item, properties.headers,
+        succeeded = transaction_add(broker, channel, run->exchange, &item, properties->headers,
                                     is_mandatory);
     else
-        publish_now(broker, run, &item, properties.headers, is_mandatory);
+        publish_now(broker, run, &item, properties->headers, is_mandatory);
     item_release(broker, &item);
     return succeeded;
 }

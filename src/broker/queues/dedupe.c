@@ -6,10 +6,6 @@
 
 #define CACHE_SIZE_DEFAULT 100000
 
-static bool is_blank(const struct dedupe_mark *mark) {
-    return mark->hash[0] == 0 && mark->hash[1] == 0;
-}
-
 struct dedupe_mark dedupe_mark_of(const struct destination *destination, struct bytes headers) {
     const struct settings *settings = destination->settings;
     struct bytes name = settings->number[DEDUPLICATION_HEADER] != UNSET
@@ -39,10 +35,9 @@ static const struct dedupe_by_hash *find(const struct dedupe *dedupe, const uint
     return seen != NULL && seen->hash[0] == hash[0] && seen->hash[1] == hash[1] ? seen : NULL;
 }
 
-bool dedupe_has(const struct broker *broker, const struct destination *destination,
-                const struct dedupe_mark *mark) {
-    if (destination->dedupe == NULL || is_blank(mark)) return false;
-    const struct dedupe_by_hash *seen = find(destination->dedupe, mark->hash);
+bool dedupe_recalls(const struct broker *broker, const struct dedupe *dedupe,
+                    const struct dedupe_mark *mark) {
+    const struct dedupe_by_hash *seen = find(dedupe, mark->hash);
     return seen != NULL && seen->expires_ms > broker->stamp.time_ms;
 }
 
@@ -67,9 +62,8 @@ static void forget(struct dedupe *dedupe, const uint64_t hash[2]) {
     sorted_remove(&dedupe->by_hash, sorted_seek(&dedupe->by_hash, seen.hash[0], seen.hash[1]));
 }
 
-void dedupe_add(struct broker *broker, struct destination *destination,
-                const struct dedupe_mark *mark) {
-    if (is_blank(mark)) return;
+void dedupe_remember(struct broker *broker, struct destination *destination,
+                     const struct dedupe_mark *mark) {
     if (destination->dedupe == NULL) destination->dedupe = dedupe_create();
     struct dedupe *dedupe = destination->dedupe;
     uint64_t size = setting_of(destination, CACHE_SIZE);

@@ -65,12 +65,12 @@ struct message_place item_place(const struct broker *broker, const struct item *
 }
 
 /* A later command of the same entry may free the body's own list. */
-struct message_place item_place_for_effect(struct broker *broker, const struct item *item) {
-    struct message_place place = item_place(broker, item);
-    if (place.chunk_count == 0) return place;
-    size_t size = place.chunk_count * sizeof *place.chunks;
-    place.chunks = memcpy(arena_alloc(&broker->turn.arena, size), place.chunks, size);
-    return place;
+void place_add_chunks(struct broker *broker, struct message_place *place) {
+    struct chunk_refs chunks = staged_body_find(broker, place->ref)->chunks;
+    if (chunks.count == 0) return;
+    size_t size = chunks.count * sizeof *chunks.refs;
+    place->chunks = memcpy(arena_alloc(&broker->turn.arena, size), chunks.refs, size);
+    place->chunk_count = (uint32_t)chunks.count;
 }
 
 void items_release_all(struct broker *broker, struct sorted *records) {

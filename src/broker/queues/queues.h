@@ -33,7 +33,8 @@ static inline const struct item *item_of_record(const void *record, size_t recor
 struct item item_create(const struct broker *broker, struct bytes blob,
                         const struct message *message, const struct amqp_properties *properties);
 struct message_place item_place(const struct broker *broker, const struct item *item);
-struct message_place item_place_for_effect(struct broker *broker, const struct item *item);
+/* Completes the place of a staged item, for an effect. */
+void place_add_chunks(struct broker *broker, struct message_place *place);
 void items_release_all(struct broker *broker, struct sorted *records);
 
 void shelf_init(struct shelf *shelf, size_t record_bytes);
@@ -101,14 +102,31 @@ bool deaths_form_cycle(struct bytes headers, struct bytes queue);
 /* ---- dedupe.c ---- */
 
 struct dedupe_mark dedupe_mark_of(const struct destination *destination, struct bytes headers);
-bool dedupe_has(const struct broker *broker, const struct destination *destination,
-                const struct dedupe_mark *mark);
-void dedupe_add(struct broker *broker, struct destination *destination,
-                const struct dedupe_mark *mark);
+bool dedupe_recalls(const struct broker *broker, const struct dedupe *dedupe,
+                    const struct dedupe_mark *mark);
+void dedupe_remember(struct broker *broker, struct destination *destination,
+                     const struct dedupe_mark *mark);
 struct dedupe *dedupe_create(void);
 void dedupe_insert(struct dedupe *dedupe, const struct dedupe_by_hash *record);
 void dedupe_destroy(struct broker *broker, struct dedupe *dedupe); /* Accepts NULL. */
 
 static inline bool deduplicates(const struct destination *destination) {
     return setting_of(destination, DEDUPLICATION) == 1;
+}
+
+static inline bool mark_is_blank(const struct dedupe_mark *mark) {
+    return mark->hash[0] == 0 && mark->hash[1] == 0;
+}
+
+/* These two take any mark, and cost next to nothing for a blank one. */
+
+static inline bool dedupe_has(const struct broker *broker, const struct destination *destination,
+                              const struct dedupe_mark *mark) {
+    return destination->dedupe != NULL && !mark_is_blank(mark) &&
+           dedupe_recalls(broker, destination->dedupe, mark);
+}
+
+static inline void dedupe_add(struct broker *broker, struct destination *destination,
+                              const struct dedupe_mark *mark) {
+    if (!mark_is_blank(mark)) dedupe_remember(broker, destination, mark);
 }
