@@ -205,6 +205,7 @@ bool apply_qos(struct broker *broker, struct channel *channel, const Pb__Command
         return true;
     }
     channel->prefetch = command->qos->prefetch_count;
+    channel->global_prefetch = 0; /* As in RabbitMQ. */
     if (!channel->connection->open->qos_reaches_consumers) return true;
     TREE_EACH (&channel->tags, node) {
         struct consumer *consumer = OWNER(node, struct consumer, by_tag);

@@ -212,16 +212,24 @@ static void send_confirms(struct broker *broker, struct run *run) {
     if (run->accepted) tally(channel->vhost, NULL, channel, COUNT_CONFIRM, count);
 }
 
-static void publish_now(struct broker *broker, struct run *run, const struct item *item,
-                        struct bytes headers, bool is_mandatory) {
-    bool accepted = true;
-    if (broker->plan->count > 0)
-        accepted = distribute(broker, run, item, headers);
-    else if (is_mandatory)
-        message_give_back(broker, run->channel, *item);
+static void note_answer(struct broker *broker, struct run *run, bool accepted) {
     if (accepted != run->accepted) send_confirms(broker, run);
     run->accepted = accepted;
     run->answer_count++;
+}
+
+static void publish_now(struct broker *broker, struct run *run, const struct item *item,
+                        struct bytes headers, bool is_mandatory) {
+    if (broker->plan->count > 0 || !is_mandatory) {
+        note_answer(broker, run,
+                    broker->plan->count == 0 || distribute(broker, run, item, headers));
+        return;
+    }
+    /* Some clients take a return to be of whatever the next confirm covers, so it gets its own. */
+    send_confirms(broker, run);
+    message_give_back(broker, run->channel, *item);
+    note_answer(broker, run, true);
+    send_confirms(broker, run);
 }
 
 /* Many publishers send the same properties with each message. */

@@ -7,8 +7,8 @@ static void test_confirms_are_coalesced_and_a_full_queue_nacks(void **state) {
     rig_queue(rig, "q", "x-max-length=3 x-overflow=reject-publish");
     SEND_EMPTY(BOB, CONFIRM_SELECT);
     PUBLISH(BOB, .key = "q", .body = "m", .copies = 5);
-    PUBLISH(BOB, .key = "nowhere", .body = "lost", .flags = MESSAGE_MANDATORY);
-    assert_seen(BOB, "ack:1-3 nack:4-5 return:lost ack:6-6");
+    PUBLISH(BOB, .key = "nowhere", .body = "lost", .flags = MESSAGE_MANDATORY, .copies = 2);
+    assert_seen(BOB, "ack:1-3 nack:4-5 return:lost ack:6-6 return:lost ack:7-7");
 }
 
 static void test_a_repeated_batch_and_one_after_a_gap_do_nothing(void **state) {
@@ -43,10 +43,21 @@ static void test_global_prefetch_is_shared_fairly_between_queues(void **state) {
     rig_put(rig, "one", "abc");
     rig_put(rig, "two", "xyz");
     SEND(BOB, QOS, .qos = MESSAGE(Qos, qos, .prefetch_count = 1, .global = true));
-    rig_consume(rig, BOB, "one", 0);
-    rig_consume(rig, BOB, "two", 0);
+    SEND(BOB, CONSUME, .consume = MESSAGE(Consume, consume, text_field("one"), text_field("1")));
+    SEND(BOB, CONSUME, .consume = MESSAGE(Consume, consume, text_field("two"), text_field("2")));
     for (uint64_t tag = 1; tag <= 5; tag++) rig_settle(rig, BOB, PB__OUTCOME__ACK, tag);
     assert_seen(BOB, "a b x c y z");
+}
+
+static void test_a_prefetch_for_each_consumer_lifts_the_global_one(void **state) {
+    struct rig *rig = *state;
+    rig_queue(rig, "q", NULL);
+    rig_consume(rig, BOB, "q", 3);
+    SEND(BOB, QOS, .qos = MESSAGE(Qos, qos, .prefetch_count = 1, .global = true));
+    rig_put(rig, "q", "abcd");
+    assert_seen(BOB, "a");
+    SEND(BOB, QOS, .qos = MESSAGE(Qos, qos, .prefetch_count = 3));
+    assert_seen(BOB, "b c");
 }
 
 static void test_a_consumer_without_prefetch_gets_no_further_than_its_socket(void **state) {
@@ -235,6 +246,7 @@ int main(void) {
         RIG_TEST(test_a_repeated_batch_and_one_after_a_gap_do_nothing),
         RIG_TEST(test_a_lost_nodes_messages_return_in_order),
         RIG_TEST(test_global_prefetch_is_shared_fairly_between_queues),
+        RIG_TEST(test_a_prefetch_for_each_consumer_lifts_the_global_one),
         RIG_TEST(test_a_consumer_without_prefetch_gets_no_further_than_its_socket),
         RIG_TEST(test_a_single_active_consumer_hands_over_its_messages),
         RIG_TEST(test_an_unacked_message_times_its_channel_out),
