@@ -51,13 +51,8 @@ target_link_libraries(warren_proto PUBLIC PkgConfig::CORE m)
 # One library for each folder of src/, which names the folders and libraries that it builds on.
 function(warren_module name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.c)
-  if(sources)
-    add_library(warren_${name} STATIC ${sources})
-    target_link_libraries(warren_${name} PUBLIC ${ARGN})
-  else()
-    add_library(warren_${name} INTERFACE)
-    target_link_libraries(warren_${name} INTERFACE ${ARGN})
-  endif()
+  add_library(warren_${name} STATIC ${sources})
+  target_link_libraries(warren_${name} PUBLIC ${ARGN})
 endfunction()
 
 # None of these names an io: a program links either warren_io or the tests' simulated one.
@@ -74,9 +69,7 @@ warren_module(node warren_frontend)
 warren_module(io warren_base PkgConfig::IO Threads::Threads)
 
 foreach(folder bench console admin cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()
 
 if(WARREN_TESTS)
