@@ -37,6 +37,14 @@ bool address_describe(const union socket_address *address, char *host, uint16_t 
     return v4[0] == 127;
 }
 
+static bool is_loopback(const struct addrinfo *address) {
+    union socket_address copy = {0};
+    char host[INET6_ADDRSTRLEN];
+    uint16_t port;
+    memcpy(&copy, address->ai_addr, min_u64(address->ai_addrlen, sizeof copy));
+    return address_describe(&copy, host, &port);
+}
+
 /* Accepted sockets inherit these options from their listener. */
 int socket_create(const struct addrinfo *address) {
     int descriptor = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -48,5 +56,8 @@ int socket_create(const struct addrinfo *address) {
     /* Finds a vanished client that turned heartbeats off. */
     setsockopt(descriptor, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     setsockopt(descriptor, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_AFTER_S}, sizeof(int));
+    /* Loopback has no congestion, yet a default such as BBR would pace each write with timers. */
+    if (is_loopback(address))
+        setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     return descriptor;
 }
