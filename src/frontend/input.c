@@ -1,11 +1,13 @@
 /* Cuts what a client sends into frames, hands each on, and decides when to stop reading. */
 #include "parts.h"
 
-#define UNAPPLIED_BYTES_MAX (2 * MIB)
+#define UNAPPLIED_BYTES_MAX (4 * MIB)
 /* A full node still takes a little from each client, so that floods do not shut out the others. */
 #define UNAPPLIED_BYTES_MAX_WHEN_FULL (4 * KIB)
 #define UNFINISHED_BYTES_KEPT (8 * MIB) /* Through any alarm. */
-#define METHOD_COST_BYTES KIB /* Applying a declare costs far more than its few bytes suggest. */
+#define METHOD_COST_BYTES                                                                          \
+    (2 * KIB) /* Applying a declare costs far more than its size suggests.                         \
+               */
 
 /* ---- Back-pressure ---- */
 
@@ -31,6 +33,12 @@ static size_t allowance(struct connection *connection) {
     }
     size_t most = proposer_is_full(proposer) ? UNAPPLIED_BYTES_MAX_WHEN_FULL : UNAPPLIED_BYTES_MAX;
     return most - min_u64(most, unapplied->bytes);
+}
+
+/* Reading again for the first free byte would cut a flood into slivers, each with a commit of its
+ * own for other clients' commands to wait behind. */
+static bool throttle_is_over(struct connection *connection) {
+    return allowance(connection) > 0 && connection->unapplied.bytes <= UNAPPLIED_BYTES_MAX / 2;
 }
 
 static void hold(struct connection *connection, enum hold why) {
@@ -74,7 +82,7 @@ static bool hold_is_over(struct connection *connection) {
     switch (connection->hold) {
     case HOLD_NONE: return false;
     case HOLD_HANDSHAKE: return !handshake_must_wait(connection);
-    case HOLD_THROTTLE: return allowance(connection) > 0;
+    case HOLD_THROTTLE: return throttle_is_over(connection);
     case HOLD_ALARM: return proposer_alarm(connection->frontend->proposer) == NULL;
     case HOLD_UNREAD_REPLIES: return !output_is_piled_up(connection);
     }

@@ -2,10 +2,10 @@
 #include "parts.h"
 #include "warren/broker_view.h"
 
-/* This keeps a connection to about a thousand messages a commit. A consumer gets one prefetch
- * window a commit, so a publisher that went faster would only push its backlog out of the cache. */
-#define MESSAGE_COST_BYTES_MIN (2 * KIB)
-#define COPY_COST_BYTES 32
+/* This keeps a connection to about 900 messages a commit. A consumer gets one prefetch window a
+ * commit, so a publisher that went faster would only push its backlog out of the cache. */
+#define MESSAGE_COST_BYTES_MIN (9 * KIB / 2)
+#define COPY_COST_BYTES 64
 #define SAMPLE_PERIOD 61 /* A prime, so as not to keep step with a client's own pattern. */
 
 static bool check_route_header(struct channel *channel, struct amqp_field field) {
