@@ -36,6 +36,10 @@ struct io_task {
 void io_task_schedule(struct io *io, struct io_task *task); /* Does nothing if already scheduled. */
 void io_task_cancel(struct io *io, struct io_task *task);
 
+/* For this long the loop polls instead of sleeping, and gives way to any other thread that can run.
+ * It is for an answer that will come sooner than a sleeping core wakes. */
+void io_stay_awake(struct io *io, uint64_t duration_us);
+
 /* ---- Other threads ---- */
 
 enum io_lane {

@@ -3,11 +3,17 @@
 
 #include <stdio.h>
 
-/* With this many batches on their way, the next one grows instead. Two keep the disk busy while a
- * confirm travels; more only make the batches smaller. */
-#define IN_FLIGHT_MAX 2
+/* With this many small batches on their way, the next one grows instead. Two keep the disk busy
+ * while a confirm travels; more only make the batches smaller. A large one never waits, so that the
+ * followers work on it while the next is read. */
+#define SMALL_IN_FLIGHT_MAX 2
+#define SMALL_BATCH_BYTES (64 * KIB)
 #define UNAPPLIED_BYTES_MAX (16 * MIB)
 #define SOON_MS 2
+
+#define LONE_BATCH_BYTES (16 * KIB)
+#define TURNAROUND_US 150
+#define AWAKE_US 750
 
 struct sealed_batch {
     struct log_entry *entry;
@@ -34,7 +40,8 @@ struct proposer {
 
     struct sealed_batch *unapplied, *unsent;
     uint64_t sealed_number, applied_number;
-    size_t unapplied_bytes;
+    size_t unapplied_bytes, small_in_flight;
+    uint64_t applied_us, usual_commit_us; /* The latest progress, and a moving average. */
 };
 
 /* A handler may remove any watcher, so the next one is kept where proposer_unwatch can move it. */
@@ -82,6 +89,20 @@ static void end_run(struct proposer *proposer) {
     proposer->run.count = 0;
 }
 
+static bool is_small(const struct sealed_batch *batch) {
+    return batch->entry->content.size < SMALL_BATCH_BYTES;
+}
+
+/* A client that waits for each answer spends as long on waking this thread as on a fast disk. The
+ * sign of one is a lone little batch right behind the last; where commits are slow, it
+ * would only burn CPU. */
+static bool is_worth_staying_awake(const struct proposer *proposer,
+                                   const struct sealed_batch *batch) {
+    return proposer->unapplied == batch && batch->entry->content.size < LONE_BATCH_BYTES &&
+           batch->sealed_us - proposer->applied_us < TURNAROUND_US &&
+           proposer->usual_commit_us < AWAKE_US;
+}
+
 static void seal(struct proposer *proposer) {
     end_run(proposer);
     struct sealed_batch *batch = NEW(struct sealed_batch);
@@ -91,8 +112,10 @@ static void seal(struct proposer *proposer) {
     DL_APPEND(proposer->unapplied, batch);
     if (proposer->unsent == NULL) proposer->unsent = batch;
     proposer->unapplied_bytes += batch->entry->content.size;
+    proposer->small_in_flight += is_small(batch);
     proposer->is_urgent = false;
     io_timer_stop(proposer->soon_timer);
+    if (is_worth_staying_awake(proposer, batch)) io_stay_awake(proposer->cluster->io, AWAKE_US);
 }
 
 static void hurry(void *context) {
@@ -198,7 +221,8 @@ static void ask_for_lease(struct proposer *proposer) {
 
 void proposer_flush(struct proposer *proposer) {
     if (proposer->lease == 0) ask_for_lease(proposer);
-    if (proposer->is_urgent && proposer->sealed_number - proposer->applied_number < IN_FLIGHT_MAX)
+    if (proposer->is_urgent && (proposer->small_in_flight < SMALL_IN_FLIGHT_MAX ||
+                                batch_size(&proposer->open) >= SMALL_BATCH_BYTES))
         seal(proposer);
     while (proposer->unsent != NULL && send_to_leader(proposer->cluster, proposer->unsent->entry))
         proposer->unsent = proposer->unsent->next;
@@ -208,6 +232,7 @@ static void drop_oldest(struct proposer *proposer) {
     struct sealed_batch *batch = proposer->unapplied;
     if (proposer->unsent == batch) proposer->unsent = batch->next;
     proposer->unapplied_bytes -= batch->entry->content.size;
+    proposer->small_in_flight -= is_small(batch);
     DL_DELETE(proposer->unapplied, batch);
     log_entry_release(batch->entry);
     free(batch);
@@ -235,10 +260,12 @@ void proposer_lose_lease(struct proposer *proposer, const char *reason) {
 }
 
 static void note_progress(struct proposer *proposer, uint64_t applied_number) {
-    uint64_t now_us = io_now_us(proposer->cluster->io);
+    proposer->applied_us = io_now_us(proposer->cluster->io);
     proposer->applied_number = applied_number;
     while (proposer->unapplied != NULL && proposer->unapplied->number <= applied_number) {
-        histogram_add(&proposer->cluster->commit_us, now_us - proposer->unapplied->sealed_us);
+        uint64_t took_us = proposer->applied_us - proposer->unapplied->sealed_us;
+        histogram_add(&proposer->cluster->commit_us, took_us);
+        proposer->usual_commit_us = (7 * proposer->usual_commit_us + took_us) / 8;
         drop_oldest(proposer);
     }
     TELL_WATCHERS(proposer, on_progress)

@@ -4,6 +4,7 @@
 #include "warren/log.h"
 
 #include <openssl/rand.h>
+#include <sched.h>
 #include <unistd.h>
 
 struct signal_watch {
@@ -45,6 +46,10 @@ void io_task_cancel(struct io *io, struct io_task *task) {
     task_remove(&io->tasks, task);
 }
 
+void io_stay_awake(struct io *io, uint64_t duration_us) {
+    io->awake_until_us = io_now_us(io) + duration_us;
+}
+
 static void on_hurry(uv_idle_t *handle) {
     (void)handle;
 }
@@ -59,7 +64,10 @@ static void on_turn_end(uv_prepare_t *handle) {
     streams_end_turn(io);
 
     /* What the streams' handlers asked for comes after a look at the sockets, without a wait. */
-    if (io->tasks != NULL || io->yielded != NULL || io->unflushed != NULL)
+    bool has_work = io->tasks != NULL || io->yielded != NULL || io->unflushed != NULL;
+    bool stays_awake = !has_work && io_now_us(io) < io->awake_until_us;
+    if (stays_awake) sched_yield();
+    if (has_work || stays_awake)
         uv_idle_start(&io->hurry, on_hurry);
     else
         uv_idle_stop(&io->hurry);

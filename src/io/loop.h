@@ -13,6 +13,7 @@ struct io {
     uv_loop_t loop;
     uv_prepare_t turn_end; /* libuv runs it just before it polls, after every other phase. */
     uv_idle_t hurry;       /* While it is active, the poll does not block. */
+    uint64_t awake_until_us;
     bool is_running;
     struct io_task *tasks;
     struct io_task *yielded; /* Timers without a delay, for the start of the next turn's end. */

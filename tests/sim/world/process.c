@@ -235,6 +235,10 @@ void io_resources(struct io *io, const char *data_path, struct io_resources *res
     };
 }
 
+void io_stay_awake(struct io *io, uint64_t duration_us) {
+    (void)io, (void)duration_us;
+}
+
 void io_release_memory(struct io *io) {
     (void)io;
 }

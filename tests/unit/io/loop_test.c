@@ -58,6 +58,16 @@ static void test_a_timer_that_restarts_at_once_starves_nothing(void **state) {
     io_timer_destroy(tally.timer);
 }
 
+static void test_a_loop_that_stays_awake_serves_sockets_and_timers(void **state) {
+    struct link *link = *state;
+    struct tally tally = {link->io, io_timer_create(link->io, count, &tally)};
+    io_stay_awake(link->io, UINT32_MAX);
+    io_timer_start(tally.timer, 2);
+    link_open(link);
+    RUN_UNTIL(link, link->client.is_connected && tally.done == 1);
+    io_timer_destroy(tally.timer);
+}
+
 static void work(void *context) {
     struct job *job = context;
     job->worked_as = job->tally->worked++;
@@ -153,6 +163,7 @@ int main(void) {
         cmocka_unit_test(test_post_that_the_loop_never_reached_runs_at_the_end),
         LINK_TEST(test_a_timers_task_runs_once_before_the_loop_blocks),
         LINK_TEST(test_a_timer_that_restarts_at_once_starves_nothing),
+        LINK_TEST(test_a_loop_that_stays_awake_serves_sockets_and_timers),
         LINK_TEST(test_a_lane_keeps_its_order_in_the_loop_and_in_a_drain),
         LINK_TEST(test_posts_and_signals_reach_the_loop_but_not_a_drain),
         LINK_TEST(test_files_are_written_locked_and_listed),
