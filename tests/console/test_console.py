@@ -197,7 +197,7 @@ def test_a_new_user_gets_exactly_what_was_granted(page, node):
     assert node.api("vhost-limits/back%20office%2Feu")[0]["value"] == {"max-queues": 9}
     page.go("users")
     page.act("Add user", "Save", name="zoë", password="grüne-Möhre")
-    page.act("Edit zoë", "Save", management=True)
+    page.act("Edit zoë", "Save", **{"tag-management": True})
     page.go("permissions")
     page.act("Grant permissions", "Save", user="zoë", vhost="back office/eu", configure="")
     page.log_in(node, "zoë", "grüne-Möhre")
@@ -222,6 +222,22 @@ def test_changing_ones_own_password_keeps_the_session_and_add_replaces_nobody(br
     browser.click("Save")
     browser.sees("exists already", "dialog")
     send(node, "DELETE", "users/root", login="root:new")
+
+
+def test_editing_a_user_changes_only_what_was_edited(page, node):
+    send(node, "PUT", "users/carol", {"password": "old", "tags": "admin"})
+    page.go("users")
+    page.sees("mistyped tag?")
+    page.act("Edit carol", "Save", **{"tag-admin": True, "tag-monitoring": True})
+    page.no_longer_sees("mistyped tag?")
+    assert send(node, "GET", "whoami", login="carol:old")["tags"] == ["monitoring"]
+    page.click("Edit carol")
+    page.fill(password="new")
+    send(node, "PATCH", "users/carol", {"tags": "management"})
+    page.click("Save")
+    page.until(lambda: not page.text("dialog"), "the dialog to close")
+    assert send(node, "GET", "whoami", login="carol:new")["tags"] == ["management"]
+    send(node, "DELETE", "users/carol")
 
 
 def test_import_shows_problems_then_a_dry_run_and_export_gives_it_back(page, node, tmp_path):

@@ -1,5 +1,6 @@
 // The management API of the node that served the page.
 
+import { capitalised } from './format.js';
 import { session } from './session.js';
 
 const READ_TIMEOUT_MS = 10000;
@@ -30,7 +31,7 @@ export function parseExactly(text) {
 function explain(status, { error, reason = `The node answered with status ${status}` }) {
   if (reason === 'Not_Authorized') return 'Wrong user name or password.';
   if (reason === 'Not Found') return 'It does not exist. It may have been deleted.';
-  const sentence = `${reason[0].toUpperCase()}${reason.slice(1).replace(/\.$/, '')}.`;
+  const sentence = `${capitalised(reason).replace(/\.$/, '')}.`;
   if (status === 412) return `${sentence} Edit it, or choose another name.`;
   return error === 'not_authorised' ? `${sentence} Ask an administrator for access.` : sentence;
 }

@@ -1,4 +1,4 @@
-// A live line chart. Nodes keep no history, so it shows what this tab has seen.
+// A live line chart of what this tab has seen.
 
 import { h, show } from './dom.js';
 import * as format from './format.js';
@@ -23,7 +23,9 @@ function configuration(names, { formatValue, formatTick = format.compact, precis
       maintainAspectRatio: false,
       interaction: { mode: 'index', intersect: false },
       elements: {
-        point: { radius: 0 },
+        point: {
+          radius: ({ dataIndex, dataset }) => (dataIndex === dataset.data.length - 1 ? 2 : 0),
+        },
         line: { borderWidth: 2, cubicInterpolationMode: 'monotone' },
       },
       plugins: {
@@ -92,7 +94,13 @@ export function liveChart(title, names, options, samples = []) {
     draw(now);
   }
 
-  return { element, add };
+  /** Puts earlier points, {agoS, values} from the oldest on, in place of those that it has. */
+  function recall(points) {
+    const now = performance.now() / 1000;
+    samples.splice(0, Infinity, ...points.map(({ agoS, values }) => ({ at: now - agoS, values })));
+  }
+
+  return { element, add, recall };
 }
 
 /** Chart.js holds on to every chart until it is told to let go. */

@@ -33,6 +33,7 @@ export const bytes = (value) => scaled(value, BYTE_UNITS);
 export const time = (ms) => new Date(ms).toLocaleString();
 export const rate = (value) => `${value < 10 ? Number(value.toFixed(1)) : count(value)}/s`;
 export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
+export const capitalised = (words) => words[0].toUpperCase() + words.slice(1);
 export const yesOrNo = (value) => (value ? 'Yes' : 'No');
 
 /** From a minute up it is two whole units, as in 1 h 30 min. */

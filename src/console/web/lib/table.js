@@ -1,5 +1,5 @@
 // Tables. A column is {title, cell(item), sort, kind}: `sort` is the API's name for its field, and
-// `kind` may hold `number`, `buttons`, and `minor` for one that a phone has no room for.
+// `kind` may hold `number`, `pattern`, `buttons`, and `minor` for one that a phone has no room for.
 
 import { h } from './dom.js';
 import * as format from './format.js';

@@ -8,7 +8,7 @@ import { cluster } from '../parts/cluster.js';
 import { dropsByReason } from '../parts/drops.js';
 import { trafficCharts } from '../parts/traffic.js';
 
-const history = { rates: [], depth: [], latency: [] };
+const history = { rates: [], latency: [] };
 
 function roleOf(member, status) {
   const isOwn = member.node_id === status.node_id;
@@ -104,7 +104,7 @@ export function overviewPage(names, signal) {
   const [about, nodes, totals, drops, log] = ['span', 'div.thirds', 'div', 'div', 'div'].map(
     (tag) => h(tag),
   );
-  const traffic = trafficCharts(history);
+  const traffic = trafficCharts(history.rates);
   const latency = latencyChart();
 
   function showCluster() {
@@ -120,7 +120,7 @@ export function overviewPage(names, signal) {
   showCluster();
 
   async function refresh() {
-    const overview = await api.get('overview');
+    const overview = await api.get('overview', traffic.query());
     show(about, muted(`Cluster “${overview.cluster_name}” · Warren ${overview.product_version}`));
     show(totals, totalsOf(overview));
     show(drops, dropsByReason(overview.drops));

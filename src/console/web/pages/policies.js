@@ -77,7 +77,7 @@ function columnsOf(kind) {
   return [
     nameColumn(({ name }) => h('span.word', name)),
     vhostColumn,
-    { title: 'Pattern', cell: ({ pattern }) => h('code', pattern) },
+    { title: 'Pattern', kind: 'pattern', cell: ({ pattern }) => h('code', pattern) },
     textColumn('Applies to', 'apply-to', 'minor'),
     { title: 'Definition', kind: 'minor', cell: ({ definition }) => chips(definition) },
     countColumn('Priority', 'priority', 'minor'),

@@ -119,7 +119,7 @@ export function queuePage([vhost, name]) {
   });
 
   async function refresh() {
-    const queue = await api.get(address);
+    const queue = await api.get(address, traffic.query());
     show(summary, featureBadges(queue), warningNotices(queue), figuresOf(queue));
     show(settings, settingsTable(queue));
     show(consumers, consumersTable(queue.consumer_details));

@@ -12,9 +12,13 @@ const TAGS = {
   monitoring: 'may also see every connection',
   policymaker: 'may also set policies',
   administrator: 'may do anything',
+  impersonator: 'may publish as another user',
 };
 
 const userPath = (name) => path`users/${name}`;
+
+const tagsToOffer = (user) => [...new Set([...Object.keys(TAGS), ...(user?.tags ?? [])])];
+const meaningOf = (tag) => (Object.hasOwn(TAGS, tag) ? TAGS[tag] : 'grants nothing');
 
 /** Only what was edited, so that another administrator's change meanwhile is not undone. */
 function editsOf(user, password, tags) {
@@ -23,8 +27,7 @@ function editsOf(user, password, tags) {
 }
 
 async function save(user, { name = user.name, password, ...ticked }) {
-  const otherTags = user?.tags.filter((tag) => !Object.hasOwn(TAGS, tag)) ?? [];
-  const tags = [...Object.keys(TAGS).filter((tag) => ticked[tag]), ...otherTags];
+  const tags = tagsToOffer(user).filter((tag) => ticked[`tag-${tag}`]);
   const write = () =>
     user
       ? api.patch(userPath(name), editsOf(user, password, tags))
@@ -49,8 +52,8 @@ function openUser(user) {
         required: !user,
         hint: user && 'Leave it empty to keep the current one.',
       }),
-      ...Object.entries(TAGS).map(([tag, meaning]) =>
-        checkField(tag, [tag, muted(meaning)], user?.tags.includes(tag)),
+      ...tagsToOffer(user).map((tag) =>
+        checkField(`tag-${tag}`, [tag, muted(meaningOf(tag))], user?.tags.includes(tag)),
       ),
     ],
     submit: (values) => save(user, values),
@@ -79,7 +82,7 @@ const COLUMNS = [
       tags.length > 0
         ? badges(
             tags.map((tag) => badge(tag, 'accent')),
-            warnings.map((warning) => badge('Mistyped tag', 'warning', warning)),
+            warnings.map((warning) => badge('mistyped tag?', 'warning', warning)),
           )
         : muted('AMQP only'),
   },

@@ -22,9 +22,9 @@ export function featureBadges(object) {
     const text = FEATURES[name]?.(value);
     return text ? badge(text, 'accent', `${name}: ${format.text(value)}`) : null;
   });
+  // Nothing says “transient”: what is not durable survives a restart here too.
   const traits = [
     object.type === 'quorum' && 'quorum',
-    !object.durable && 'transient',
     object.exclusive && 'exclusive',
     object.auto_delete && 'auto-delete',
     object.internal && 'internal',
@@ -37,7 +37,8 @@ export function featureBadges(object) {
   );
 }
 
-export const warningNotices = ({ warnings }) => warnings.map((text) => notice('warning', text));
+export const warningNotices = ({ warnings }) =>
+  warnings.map((text) => notice('warning', format.capitalised(text)));
 
 function origin({ source, policy }, vhost) {
   if (source === 'argument') return 'Argument';
