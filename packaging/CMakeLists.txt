@@ -5,7 +5,9 @@ add_custom_command(OUTPUT warren.1.gz warren.bash DEPENDS warren
   COMMAND warren generate man > warren.1
   COMMAND gzip -9nf warren.1
   COMMAND warren generate bash > warren.bash)
-add_custom_target(warren_manual ALL DEPENDS warren.1.gz warren.bash)
+add_custom_command(OUTPUT changelog.gz DEPENDS ../CHANGELOG.md
+  COMMAND gzip -9n < ${PROJECT_SOURCE_DIR}/CHANGELOG.md > changelog.gz)
+add_custom_target(warren_manual ALL DEPENDS warren.1.gz warren.bash changelog.gz)
 
 install(TARGETS warren)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/warren.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
@@ -15,7 +17,8 @@ install(FILES ../cluster/warren.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/warren
 install(FILES ../cluster/warren.service DESTINATION lib/systemd/system)
 install(FILES warren.sysusers RENAME warren.conf DESTINATION lib/sysusers.d)
 install(DIRECTORY ../docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES ../README.md ../CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES ../README.md ${CMAKE_CURRENT_BINARY_DIR}/changelog.gz
+        DESTINATION ${CMAKE_INSTALL_DOCDIR})
 # The console embeds Chart.js, so its licence goes with the program.
 install(FILES /usr/share/doc/libjs-chart.js/copyright RENAME copyright.chart.js
         DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
@@ -23,6 +26,7 @@ install(FILES /usr/share/doc/libjs-chart.js/copyright RENAME copyright.chart.js
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The Warren project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "clustered AMQP 0-9-1 broker on Raft")
 set(CPACK_PACKAGE_DESCRIPTION
     "Warren serves unchanged RabbitMQ clients from a cluster, and confirms a
 message only once a majority of the nodes has it on disk.")
