@@ -248,6 +248,8 @@ def test_the_overview_and_nodes_have_what_typed_clients_need(api):
     assert (overview["product_name"], overview["rabbitmq_version"]) == ("Warren", "4.2.5")
     ports = {listener["protocol"]: listener["port"] for listener in overview["listeners"]}
     assert (ports["amqp"], ports["http"]) == (api.node.amqp_port, api.node.http_port)
+    assert [(each["node"], each["port"]) for each in overview["contexts"]] == [
+        (overview["node"], str(api.node.http_port))]
     assert overview["object_totals"]["exchanges"] == len(api.get("exchanges"))
     node = api.get(f"nodes/{overview['node']}")
     assert node["running"] and node["os_pid"] == str(api.node.pid)

@@ -174,3 +174,16 @@ def test_host_names_are_accepted(make_cluster):
     node.http_url = f"http://localhost:{port}"
     cluster.start()
     assert node.api("cluster")["members"][0]["http_address"] == f"localhost:{port}"
+
+
+def test_a_node_that_has_met_no_majority_does_not_blame_the_password(warren, make_cluster):
+    cluster = make_cluster(3, start=False, flags=["--admin-user", "admin"])
+    for node in cluster.nodes:
+        node.environment["WARREN_ADMIN_PASSWORD"] = "secret"
+    cli = Cli(warren, cluster.node(1), WARREN_USER="admin", WARREN_PASSWORD="secret")
+    cluster.node(1).start(wait=False)
+    wait_for(lambda: "no whole answer" not in cli.fails("status"), "the API")
+    assert "not in touch with a majority" in cli.fails("status")
+    cluster.start()
+    wait_for(lambda: cli.run("status").returncode == 0, "the administrator")
+    assert "cannot log in as admin" in cli.fails("status", WARREN_PASSWORD="wrong")

@@ -66,12 +66,13 @@ struct login_errand {
     struct call *call;
     struct credentials credentials;
     struct login *login;
-    bool accepted;
+    bool accepted, is_serving;
 };
 
 static void on_checked(void *context, bool accepted, uint64_t fingerprint) {
     struct login_errand *login = context;
     login->accepted = accepted;
+    login->is_serving = proposer_is_serving(cluster_proposer(login->call->api->node->cluster));
     login->call->fingerprint = fingerprint;
     errand_finish(&login->errand);
 }
@@ -105,9 +106,15 @@ static bool log_in_as(struct call *call, struct bytes user, struct bytes passwor
     if (!bridge_await(call->api->bridge, &login.errand, LOGIN_TIMEOUT_MS))
         return respond_error(call->request, HTTP_UNAVAILABLE, "unavailable",
                              "the password could not be checked in time; try again");
-    bool is_remote_guest = bytes_equal(user, BYTES("guest")) && !login.credentials.peer_is_loopback;
-    return login.accepted || challenge(call, is_remote_guest ? "User can only log in via localhost"
-                                                             : "Not_Authorized");
+    if (login.accepted) return true;
+    if (bytes_equal(user, BYTES("guest")) && !login.credentials.peer_is_loopback)
+        return challenge(call, "User can only log in via localhost");
+    if (login.is_serving) return challenge(call, "Not_Authorized");
+    /* The first administrator exists only once a majority has met, and a node that starts alone
+     * knows only the users of its last snapshot. */
+    return respond_error(call->request, HTTP_UNAVAILABLE, "not_serving",
+                         "cannot tell if that login is right, as this node is not in touch with a "
+                         "majority of the cluster: start the other nodes, and read this one's log");
 }
 
 bool access_log_in(struct call *call) {

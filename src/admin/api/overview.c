@@ -120,21 +120,36 @@ static void add_vhost(void *context, const struct item *item) {
     add_numbers(call->request->response.json, json_totals(call, &totals, &meter));
 }
 
+/* RabbitMQ's name for the listeners that speak HTTP. */
+static json_t *json_contexts(const json_t *listeners) {
+    json_t *contexts = json_array();
+    for (size_t i = 0; i < json_array_size(listeners); i++) {
+        const json_t *listener = json_array_get(listeners, i);
+        if (!bytes_start_with(json_bytes(json_object_get(listener, "protocol")), BYTES("http")))
+            continue;
+        json_t *port = json_sprintf("%lld", json_integer_value(json_object_get(listener, "port")));
+        json_array_append_new(contexts, json_pack("{sO ss ss so s[]}", "node",
+                                                  json_object_get(listener, "node"), "description",
+                                                  "Warren", "path", "/", "port", port, "ssl_opts"));
+    }
+    return contexts;
+}
+
 static void start_overview(void *context) {
     struct call *call = context;
     struct cluster_view cluster = broker_view_cluster(call_broker(call));
     struct meter meter = meter_of_cluster(&cluster), churn = meter_of_churn(&cluster.churn);
-    json_t *json =
-        json_pack("{ss ss ss ss ss ss ss ss sb sb si s[] s{} s{}}", "product_name", "Warren",
-                  "product_version", WARREN_VERSION, "rabbitmq_version", COMPATIBLE_VERSION,
-                  "management_version", COMPATIBLE_VERSION, "erlang_version", "none",
-                  "erlang_full_version", "none", "rates_mode", "basic", "default_queue_type",
-                  "classic", "disable_stats", false, "enable_queue_totals", false,
-                  "statistics_db_event_queue", 0, "contexts", "cluster_tags", "node_tags");
+    json_t *json = json_pack(
+        "{ss ss ss ss ss ss ss ss sb sb si s{} s{}}", "product_name", "Warren", "product_version",
+        WARREN_VERSION, "rabbitmq_version", COMPATIBLE_VERSION, "management_version",
+        COMPATIBLE_VERSION, "erlang_version", "none", "erlang_full_version", "none", "rates_mode",
+        "basic", "default_queue_type", "classic", "disable_stats", false, "enable_queue_totals",
+        false, "statistics_db_event_queue", 0, "cluster_tags", "node_tags");
     json_put(json, "cluster_name", json_cluster_name(call));
     json_put(json, "node", json_node_name(call->api->node_id));
     json_put(json, "exchange_types", json_exchange_types());
     json_put(json, "listeners", json_listeners(call));
+    json_put(json, "contexts", json_contexts(json_object_get(json, "listeners")));
     json_put(
         json, "churn_rates",
         rates_put(call->api->rates, json_object(), &churn, churn_fields, COUNT_OF(churn_fields)));

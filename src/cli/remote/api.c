@@ -1,5 +1,6 @@
 #include "remote/api.h"
 
+#include "remote/columns.h"
 #include "settings/files.h"
 #include "terminal.h"
 
@@ -117,7 +118,7 @@ static bool could_be_granted(const char *reason) {
 
 static void explain_refusal(struct api *api, const json_t *answer) {
     const char *reason = json_string_value(json_object_get(answer, "reason"));
-    const char *error = json_string_value(json_object_get(answer, "error"));
+    const char *error = field_text(answer, "error");
     const char *user = api->settings->user;
     long status = api_status(api);
     const json_t *problems = json_object_get(answer, "problems");
@@ -131,7 +132,7 @@ static void explain_refusal(struct api *api, const json_t *answer) {
                     "%s answered with status %ld: check that --url names a node's "
                     "HTTP port",
                     api->settings->url, status);
-    else if (status == 401 && error != NULL && strcmp(error, "not_authorized") == 0)
+    else if (status == 401 && strcmp(error, "not_authorized") == 0)
         problem_set(api->problem, "cannot log in as %s: check --user and the password%s", user,
                     strcmp(user, "guest") == 0 ? "; guest works from loopback only" : "");
     else if (status == 401 && could_be_granted(reason))
@@ -139,7 +140,7 @@ static void explain_refusal(struct api *api, const json_t *answer) {
                     "%s may not do that (%s): an administrator can grant it with "
                     "'warren users tags' or 'warren permissions set'",
                     user, reason);
-    else if (status == 503)
+    else if (strcmp(error, "unavailable") == 0)
         problem_set(api->problem, "%s; see 'warren status'", reason);
     else
         problem_set(api->problem, "%s", reason);

@@ -7,8 +7,8 @@
 #include "warren/admin.h"
 #include "warren/base64.h"
 
-#define BODY_BYTES_MAX (ADMIN_BODY_BYTES_MAX / 4 * 3 - MIB) /* As base64, beside the properties.   \
-                                                             */
+/* It travels as base64, beside its properties. */
+#define BODY_BYTES_MAX (ADMIN_BODY_BYTES_MAX / 4 * 3 - MIB)
 #define EXCHANGE_PATH "exchanges/{vhost:/}/{1:amq.default}"
 #define QUEUE_PATH "queues/{vhost:/}/{1}"
 #define PEEK_PATH QUEUE_PATH "/messages?count={count}"
