@@ -159,7 +159,17 @@ static void on_confirm(struct channel *channel, struct effect_confirm confirm) {
     if (channel->confirm.accepted != confirm.accepted) output_confirm(channel);
     if (channel->confirm.last != 0) confirm.first = channel->confirm.first;
     channel->confirm = confirm;
+    if (channel->has_unconfirmed_return) output_confirm(channel);
+    channel->has_unconfirmed_return = false;
     channel_owe(channel);
+}
+
+/* A return has no tag, so clients take it to belong to the next confirm, which must cover no other
+ * message. */
+static void on_return(struct channel *channel, const struct effect *effect) {
+    output_confirm(channel);
+    output_message(channel, effect);
+    channel->has_unconfirmed_return = true;
 }
 
 static void on_done(struct channel *channel, const struct effect_done *done) {
@@ -178,8 +188,8 @@ static void on_effect(struct subject *subject, const struct effect *effect) {
     struct channel *channel = CONTAINER_OF(subject, struct channel, subject);
     switch (effect->kind) {
     case EFFECT_DELIVER:
-    case EFFECT_GET_OK:
-    case EFFECT_RETURN: output_message(channel, effect); break;
+    case EFFECT_GET_OK: output_message(channel, effect); break;
+    case EFFECT_RETURN: on_return(channel, effect); break;
     case EFFECT_CONFIRM: on_confirm(channel, effect->confirm); break;
     case EFFECT_DONE: on_done(channel, &effect->done); break;
     case EFFECT_REFUSED: on_refused(channel, &effect->refused); break;

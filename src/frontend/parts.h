@@ -146,7 +146,7 @@ struct channel {
     uint16_t number;
     enum channel_state state;
     bool is_used; /* It has proposed more than its own opening. */
-    bool is_owing, client_has_closed, is_transactional;
+    bool is_owing, client_has_closed, is_transactional, has_unconfirmed_return;
     uint64_t uncommitted_bytes; /* Of the bodies in its open transaction. */
     uint32_t failed_method;     /* While CHANNEL_FAILING. */
     struct incoming *incoming;

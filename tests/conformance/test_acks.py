@@ -129,6 +129,16 @@ def test_global_prefetch_is_shared_by_the_channel_not_the_connection(b):
     assert bodies(held) + bodies(b.consume(queues[2]).take(4)) == list("abcabcd")
 
 
+def test_a_per_consumer_prefetch_lifts_the_global_one(b):
+    ch = b.channel()
+    ch.basic_qos(prefetch_count=1, global_qos=True)
+    earlier = b.consume(filled(b, "abc"), ch=ch)
+    earlier.exactly(1)
+    ch.basic_qos(prefetch_count=2)
+    assert bodies(earlier.exactly(2)) == ["b", "c"]
+    assert bodies(b.consume(filled(b, "def"), ch=ch).exactly(2)) == ["d", "e"]
+
+
 def test_prefetch_does_not_limit_get_or_auto_ack(b):
     queue, ch = filled(b, "abcde"), b.channel()
     ch.basic_qos(prefetch_count=1)

@@ -31,6 +31,18 @@ def test_return_comes_before_the_confirm_which_is_an_ack(b):
     assert raw.confirms([1]) == [True]
 
 
+def test_a_return_is_followed_by_a_confirm_of_that_message_alone(b):
+    nowhere, raw = b.qname(), b.raw().confirming()
+    raw.write((message(nowhere) * 2 + message(nowhere, mandatory=True)) * 2 + message(nowhere))
+    for returned in 3, 6:
+        assert raw.confirms([returned - 2, returned - 1]) == [True, True]
+        raw.expect(Basic.Return)
+        raw.content()
+        confirm = raw.expect(Basic.Ack)
+        assert (confirm.delivery_tag, confirm.multiple) == (returned, False)
+    assert raw.confirms([7]) == [True]
+
+
 def test_mandatory_needs_a_queue_but_no_consumer(b):
     queue, raw = b.queue(), b.raw().confirming()
     raw.write(message(queue, mandatory=True))
