@@ -42,7 +42,7 @@ bool call_succeeded(struct failure *failure, int64_t status, const char *verb, s
 }
 
 /* Only some errors speak of the data: a lack of descriptors or of permission does not. */
-bool fail_reading(struct failure *failure, struct path path, int64_t status) {
+static bool fail_reading(struct failure *failure, struct path path, int64_t status) {
     if (status == -ENOENT) return fail_with(failure, STORE_DAMAGED, "%s is missing", path.text);
     if (status == -EIO || status == -EBADMSG || status == -EUCLEAN)
         return fail_damaged(failure, path, "%s", strerror((int)-status));

@@ -69,11 +69,10 @@ static inline uint64_t whole_blocks(uint64_t size) {
     return (size + IO_BLOCK_BYTES - 1) / IO_BLOCK_BYTES * IO_BLOCK_BYTES;
 }
 
-/* These three are always false. */
+/* These two are always false. */
 PRINTF_LIKE(3)
 bool fail_with(struct failure *failure, enum store_fault fault, const char *format, ...);
 PRINTF_LIKE(3) bool fail_damaged(struct failure *failure, struct path path, const char *why, ...);
-bool fail_reading(struct failure *failure, struct path path, int64_t status);
 /* True if `status` is no error. Otherwise the store is unusable, as it cannot `verb` the path. */
 bool call_succeeded(struct failure *failure, int64_t status, const char *verb, struct path path);
 

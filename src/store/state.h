@@ -130,7 +130,6 @@ void cache_free_unborrowed(struct store *store); /* Never from a task: see log.c
 void writer_init(struct store *store);
 void writer_deinit(struct store *store);
 void writer_start(struct store *store); /* On a log that was just opened or replaced. */
-void writer_advance(struct store *store);
 void writer_free_memory(struct store *store);
 /* The first segment of a generation, yet to be prepared. */
 struct segment_plan writer_plan_first_segment(struct store *store, uint64_t generation);

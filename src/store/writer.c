@@ -11,6 +11,8 @@
 /* With groups this small, the wait for each sync matters and bandwidth is to spare. */
 #define SMALL_GROUP_BYTES (8 * KIB)
 
+static void writer_advance(struct store *store);
+
 /* ---- The next segment ---- */
 
 struct preparation {
@@ -194,7 +196,7 @@ static void write_changes(struct store *store) {
     if (!store->is_closing && group.offset > log_tail(&store->log)->size / 8) prepare_spare(store);
 }
 
-void writer_advance(struct store *store) {
+static void writer_advance(struct store *store) {
     const struct log *log = &store->log;
     if (store->is_stopped || store->writer.is_writing) return;
     if (store_last_index(store) > log->persisted_index ||
