@@ -14,12 +14,12 @@ static const struct {
     [PB__COMMAND__ACTION_STAGE] = {apply_stage, true},
     [PB__COMMAND__ACTION_GET] = {apply_get, true},
     [PB__COMMAND__ACTION_TX_COMMIT] = {apply_tx_commit, true},
+    [PB__COMMAND__ACTION_QUEUE_DELETE] = {apply_queue_delete, true},
     [PB__COMMAND__ACTION_EXCHANGE_DECLARE] = {apply_exchange_declare},
     [PB__COMMAND__ACTION_EXCHANGE_DELETE] = {apply_exchange_delete},
     [PB__COMMAND__ACTION_EXCHANGE_BIND] = {apply_binding},
     [PB__COMMAND__ACTION_EXCHANGE_UNBIND] = {apply_binding},
     [PB__COMMAND__ACTION_QUEUE_DECLARE] = {apply_queue_declare},
-    [PB__COMMAND__ACTION_QUEUE_DELETE] = {apply_queue_delete},
     [PB__COMMAND__ACTION_QUEUE_PURGE] = {apply_queue_purge},
     [PB__COMMAND__ACTION_QUEUE_BIND] = {apply_binding},
     [PB__COMMAND__ACTION_QUEUE_UNBIND] = {apply_binding},
@@ -34,16 +34,10 @@ static const struct {
 
 static void answer(struct broker *broker, const struct lease *lease, const Pb__Command *command,
                    bool succeeded) {
-    if (!succeeded) {
+    if (succeeded)
+        turn_emit_done(broker, lease, command);
+    else
         turn_emit_refusal(broker, lease, command->subject, command->action_case);
-        return;
-    }
-    digest_add(broker, broker->turn.done.message_count);
-    struct effect *effect = turn_emit(broker, lease, command->subject, EFFECT_DONE);
-    if (effect == NULL) return;
-    effect->done = broker->turn.done;
-    effect->done.action = command->action_case;
-    effect->done.no_wait = command->no_wait;
 }
 
 static void *speaker_as(struct speaker *speaker, enum speaker_kind kind) {

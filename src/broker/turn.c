@@ -16,6 +16,15 @@ struct effect *turn_emit(struct broker *broker, const struct lease *lease, uint6
     return effect;
 }
 
+void turn_emit_done(struct broker *broker, const struct lease *lease, const Pb__Command *command) {
+    digest_add(broker, broker->turn.done.message_count);
+    struct effect *effect = turn_emit(broker, lease, command->subject, EFFECT_DONE);
+    if (effect == NULL) return;
+    effect->done = broker->turn.done;
+    effect->done.action = command->action_case;
+    effect->done.no_wait = command->no_wait;
+}
+
 void turn_emit_refusal(struct broker *broker, const struct lease *lease, uint64_t subject,
                        uint32_t action) {
     digest_add(broker, subject ^ broker->turn.refusal);

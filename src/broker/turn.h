@@ -48,6 +48,8 @@ static inline struct effect *turn_tell(struct broker *broker, const struct speak
     return turn_emit(broker, speaker->lease, speaker->node.number, kind);
 }
 
+/* These two answer with the turn's `done`, and with the refusal that was last noted. */
+void turn_emit_done(struct broker *broker, const struct lease *lease, const Pb__Command *command);
 void turn_emit_refusal(struct broker *broker, const struct lease *lease, uint64_t subject,
                        uint32_t action);
 struct bytes turn_copy(struct broker *broker, struct bytes bytes);

@@ -188,7 +188,10 @@ bool apply_queue_delete(struct broker *broker, struct channel *channel,
         !access_check(broker, channel, ACCESS_CONFIGURE, false, name))
         return false;
     struct queue *queue = queue_find(channel->vhost, name);
-    if (queue == NULL) return true;
+    if (queue == NULL) {
+        turn_emit_done(broker, channel->speaker.lease, command);
+        return true;
+    }
     if (!is_unlocked(broker, channel, queue)) return false;
     uint64_t count = queue->ready.records.count + queue->retrying.records.count;
     if (delete->if_unused && queue->consumer_count > 0)
@@ -196,6 +199,8 @@ bool apply_queue_delete(struct broker *broker, struct channel *channel,
     if (delete->if_empty && count > 0)
         return refuse(broker, AMQP_PRECONDITION_FAILED, NAMED " not empty", NAMED_AS(&queue->base));
     broker->turn.done.message_count = count;
+    /* Before the consumers are cancelled: some clients fail a call that a cancel interrupts. */
+    turn_emit_done(broker, channel->speaker.lease, command);
     destination_delete(broker, &queue->base);
     return true;
 }

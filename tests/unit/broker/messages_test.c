@@ -60,6 +60,18 @@ static void test_a_prefetch_for_each_consumer_lifts_the_global_one(void **state)
     assert_seen(BOB, "b c");
 }
 
+static void test_a_delete_is_answered_before_its_consumers_are_cancelled(void **state) {
+    struct rig *rig = *state;
+    rig_queue(rig, "q", NULL);
+    rig_consume(rig, BOB, "q", 1);
+    SEND(BOB, QUEUE_DELETE, .queue_delete = MESSAGE(QueueDelete, queue_delete, text_field("q")));
+    assert_seen(BOB, "cancel:q");
+    assert_int_equal(rig->done.action, PB__COMMAND__ACTION_QUEUE_DELETE);
+    assert_int_equal(rig->last_kind, EFFECT_CANCEL);
+    SEND(BOB, QUEUE_DELETE, .queue_delete = MESSAGE(QueueDelete, queue_delete, text_field("q")));
+    assert_int_equal(rig->last_kind, EFFECT_DONE);
+}
+
 static void test_a_consumer_without_prefetch_gets_no_further_than_its_socket(void **state) {
     struct rig *rig = *state;
     rig_queue(rig, "q", NULL);
@@ -247,6 +259,7 @@ int main(void) {
         RIG_TEST(test_a_lost_nodes_messages_return_in_order),
         RIG_TEST(test_global_prefetch_is_shared_fairly_between_queues),
         RIG_TEST(test_a_prefetch_for_each_consumer_lifts_the_global_one),
+        RIG_TEST(test_a_delete_is_answered_before_its_consumers_are_cancelled),
         RIG_TEST(test_a_consumer_without_prefetch_gets_no_further_than_its_socket),
         RIG_TEST(test_a_single_active_consumer_hands_over_its_messages),
         RIG_TEST(test_an_unacked_message_times_its_channel_out),

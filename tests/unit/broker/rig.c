@@ -138,6 +138,7 @@ void rig_apply(struct rig *rig, Pb__Command *command, struct bytes blobs) {
         const struct effect *effect = &applied->effects[i];
         describe(rig, &rig->seen[effect->subject], effect);
         if (effect->kind == EFFECT_DONE) rig->done = effect->done;
+        rig->last_kind = effect->kind;
     }
     for (size_t i = 0; i < applied->warning_count; i++)
         buffer_add(&rig->warnings, applied->warnings[i]);

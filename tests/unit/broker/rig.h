@@ -20,6 +20,7 @@ struct rig {
     size_t log_count, log_capacity;
     struct buffer seen[SUBJECTS], said, warnings;
     struct effect_done done; /* The latest. */
+    enum effect_kind last_kind;
     struct arena arena;
 };
 
