@@ -8,6 +8,7 @@
 struct batch {
     struct log_entry *entry; /* NULL while it is empty. */
     struct buffer commands;
+    uint32_t backlog;
     size_t expected_bytes; /* The size of the one before, so that it rarely has to move. */
 };
 

@@ -10,6 +10,7 @@
 #define SMALL_BATCH_BYTES (64 * KIB)
 #define UNAPPLIED_BYTES_MAX (16 * MIB)
 #define SOON_MS 2
+#define BACKLOG_KEPT_US 20000
 
 #define LONE_BATCH_BYTES (16 * KIB)
 #define TURNAROUND_US 150
@@ -42,6 +43,8 @@ struct proposer {
     uint64_t sealed_number, applied_number;
     size_t unapplied_bytes, small_in_flight;
     uint64_t applied_us, usual_commit_us; /* The latest progress, and a moving average. */
+    uint32_t backlog;
+    uint64_t backlog_heard_us;
 };
 
 /* A handler may remove any watcher, so the next one is kept where proposer_unwatch can move it. */
@@ -271,8 +274,17 @@ static void note_progress(struct proposer *proposer, uint64_t applied_number) {
     TELL_WATCHERS(proposer, on_progress)
 }
 
+static void hear_of_backlog(struct proposer *proposer, uint32_t backlog) {
+    uint64_t now_us = io_now_us(proposer->cluster->io);
+    if (backlog == 0 && now_us - proposer->backlog_heard_us < BACKLOG_KEPT_US) return;
+    proposer->backlog = backlog;
+    proposer->backlog_heard_us = now_us;
+}
+
 void proposer_on_applied(struct proposer *proposer, const struct applied *applied) {
     for (size_t i = 0; i < applied->effect_count; i++) dispatch(proposer, &applied->effects[i]);
+
+    hear_of_backlog(proposer, applied->backlog);
 
     struct lease_view lease = own_lease(proposer);
     bool is_ours = lease.nonce == proposer->nonce;
@@ -339,6 +351,18 @@ uint64_t proposer_latest_batch(const struct proposer *proposer) {
 
 uint64_t proposer_applied_batch(const struct proposer *proposer) {
     return proposer->applied_number;
+}
+
+uint64_t proposer_usual_commit_us(const struct proposer *proposer) {
+    return proposer->usual_commit_us;
+}
+
+void proposer_report_backlog(struct proposer *proposer, uint32_t message_count) {
+    proposer->open.backlog = (uint32_t)max_u64(proposer->open.backlog, message_count);
+}
+
+uint32_t proposer_backlog(const struct proposer *proposer) {
+    return proposer->backlog;
 }
 
 struct proposer *proposer_create(struct cluster *cluster) {

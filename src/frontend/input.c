@@ -1,7 +1,6 @@
 /* Cuts what a client sends into frames, hands each on, and decides when to stop reading. */
 #include "parts.h"
 
-#define UNAPPLIED_BYTES_MAX (4 * MIB)
 /* A full node still takes a little from each client, so that floods do not shut out the others. */
 #define UNAPPLIED_BYTES_MAX_WHEN_FULL (4 * KIB)
 #define UNFINISHED_BYTES_KEPT (8 * MIB) /* Through any alarm. */

@@ -186,6 +186,7 @@ static void note_written(struct channel *channel, enum effect_kind kind,
         return;
     }
     channel->sent_tag = delivery->delivery_tag;
+    pacing_on_delivery(channel, delivery);
     if (!delivery->needs_written) return;
     channel->unreported_tag = delivery->delivery_tag;
     channel_owe(channel);

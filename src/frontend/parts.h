@@ -14,6 +14,7 @@
 
 #define HANDSHAKE_FRAME_MAX (16 * KIB)
 #define LISTENERS_MAX 4
+#define UNAPPLIED_BYTES_MAX (4 * MIB) /* A connection's allowance. */
 
 #define COMMAND_OF(ACTION, field, part)                                                            \
     (&(Pb__Command){PROTOBUF_C_MESSAGE_INIT(&pb__command__descriptor),                             \
@@ -140,6 +141,12 @@ enum channel_state {
     CHANNEL_GONE,    /* Freed with its last record in the backlog. */
 };
 
+/* One delivery at a time is timed until it is settled, while its queue has a backlog. */
+struct probe {
+    uint64_t tag, sent_us; /* The tag is 0 if there is none. */
+    uint32_t backlog;
+};
+
 struct channel {
     struct subject subject;
     struct connection *connection;
@@ -157,6 +164,7 @@ struct channel {
     uint64_t low_credit_tag; /* Settling up to here is urgent. */
     uint64_t unreported_tag, reported_tag;
     uint32_t unreported_returns;
+    struct probe probe;
     uint32_t publish_count;
     size_t sampled_copies; /* How many queues a recent publish reached. */
     size_t queued_records, queued_replies;
@@ -237,6 +245,11 @@ void content_discard(struct channel *channel);
 
 /* publish.c */
 void publish_message(struct channel *channel, struct message *message);
+
+/* pacing.c */
+void pacing_on_publish(struct channel *channel, const struct message *message);
+void pacing_on_delivery(struct channel *channel, const struct effect_delivery *delivery);
+void pacing_on_settle(struct channel *channel, uint64_t last_tag);
 
 /* settle.c */
 void settle_on_ack(struct channel *channel, struct bytes payload);

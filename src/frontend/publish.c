@@ -2,12 +2,6 @@
 #include "parts.h"
 #include "warren/broker_view.h"
 
-/* This keeps a connection to about 900 messages a commit. A consumer gets one prefetch window a
- * commit, so a publisher that went faster would only push its backlog out of the cache. */
-#define MESSAGE_COST_BYTES_MIN (9 * KIB / 2)
-#define COPY_COST_BYTES 64
-#define SAMPLE_PERIOD 61 /* A prime, so as not to keep step with a client's own pattern. */
-
 static bool check_route_header(struct channel *channel, struct amqp_field field) {
     if (field.value.type == 'A') return true;
     channel_fail(channel, AMQP_PRECONDITION_FAILED,
@@ -87,24 +81,11 @@ static bool prepare(struct channel *channel, struct message *message) {
             address_reply(channel, &properties, message));
 }
 
-/* One entry of small messages for a thousand queues each would hold every node's loop for seconds.
- * So their copies count against what the connection may have unapplied. */
-static void charge_for_copies(struct channel *channel, const struct message *message) {
-    struct connection *connection = channel->connection;
-    if (channel->publish_count++ % SAMPLE_PERIOD == 0)
-        channel->sampled_copies = broker_count_copies(cluster_broker(connection->frontend->cluster),
-                                                      connection->vhost, message);
-    if (channel->sampled_copies > 1)
-        connection->extra_cost_bytes += (channel->sampled_copies - 1) * COPY_COST_BYTES;
-}
-
 void publish_message(struct channel *channel, struct message *message) {
     struct frontend *frontend = channel->connection->frontend;
     if (!prepare(channel, message)) return;
     settle_flush(channel->connection);
-    charge_for_copies(channel, message);
-    channel->connection->extra_cost_bytes +=
-        MESSAGE_COST_BYTES_MIN - min_u64(MESSAGE_COST_BYTES_MIN, message_blob_size(message));
+    pacing_on_publish(channel, message);
     channel->is_used = true;
     if (channel->is_transactional) channel->uncommitted_bytes += message->body_size;
     histogram_add(&frontend->stats.message_size_bytes, message->body_size);

@@ -14,6 +14,7 @@ void settle_flush(struct connection *connection) {
     connection->run.channel = NULL;
     Pb__Settle *settle = &connection->run.settle;
     channel_propose(channel, COMMAND_OF(SETTLE, settle, settle), urgency_of(channel, settle));
+    pacing_on_settle(channel, settle->last);
     if (settle->multiple) channel->settled_tag = settle->last;
 }
 

@@ -1,0 +1,68 @@
+/* What a publish counts for against its connection's allowance, and so how many share a commit.
+ *
+ * A consumer gets at most one prefetch window for each commit. A flood makes commits large and
+ * slow, so it would starve the very consumers that it is meant for. While a queue grows behind a
+ * consumer that waits for us, all nodes therefore take publishes in smaller batches. A consumer
+ * that is slow by itself gains nothing from that, and holds up nobody. */
+#include "parts.h"
+#include "warren/broker_view.h"
+
+#define MESSAGE_COST_BYTES_MIN (2 * KIB)
+#define COPY_COST_BYTES 64
+#define SAMPLE_PERIOD 61 /* A prime, so as not to keep step with a client's own pattern. */
+
+/* With a backlog of twice this, batches are half as large, and so on. */
+#define BACKLOG_TOLERATED 1000
+/* No connection is slowed below this. Where the disk makes commits slow, small ones would not help.
+ */
+#define PACED_BYTES_PER_US_MIN 150
+
+/* ---- Consumers ---- */
+
+void pacing_on_delivery(struct channel *channel, const struct effect_delivery *delivery) {
+    if (channel->probe.tag != 0 || !delivery->credit_is_low || delivery->needs_written ||
+        delivery->messages_left <= BACKLOG_TOLERATED)
+        return;
+    channel->probe =
+        (struct probe){delivery->delivery_tag, io_now_us(channel->connection->frontend->io),
+                       delivery->messages_left};
+}
+
+/* A consumer that holds a message no longer than a commit or two is mostly waiting for credit. */
+void pacing_on_settle(struct channel *channel, uint64_t last_tag) {
+    struct frontend *frontend = channel->connection->frontend;
+    struct probe probe = channel->probe;
+    if (probe.tag == 0 || last_tag < probe.tag) return;
+    channel->probe.tag = 0;
+    uint64_t held_us = io_now_us(frontend->io) - probe.sent_us;
+    if (held_us <= 2 * proposer_usual_commit_us(frontend->proposer))
+        proposer_report_backlog(frontend->proposer, probe.backlog);
+}
+
+/* ---- Publishers ---- */
+
+/* One entry of small messages for a thousand queues each would hold every node's loop for seconds.
+ */
+static size_t cost_of_copies(struct channel *channel, const struct message *message) {
+    const struct connection *connection = channel->connection;
+    if (channel->publish_count++ % SAMPLE_PERIOD == 0)
+        channel->sampled_copies = broker_count_copies(cluster_broker(connection->frontend->cluster),
+                                                      connection->vhost, message);
+    return (max_u64(channel->sampled_copies, 1) - 1) * COPY_COST_BYTES;
+}
+
+static size_t paced(const struct proposer *proposer, size_t cost_bytes) {
+    uint64_t backlog = proposer_backlog(proposer);
+    if (backlog == 0) return cost_bytes;
+    uint64_t batch_bytes_least = PACED_BYTES_PER_US_MIN * proposer_usual_commit_us(proposer) + 1;
+    return max_u64(cost_bytes, min_u64(cost_bytes * backlog / BACKLOG_TOLERATED,
+                                       cost_bytes * UNAPPLIED_BYTES_MAX / batch_bytes_least));
+}
+
+void pacing_on_publish(struct channel *channel, const struct message *message) {
+    struct connection *connection = channel->connection;
+    size_t size = message_blob_size(message);
+    size_t cost_bytes =
+        paced(connection->frontend->proposer, max_u64(size, MESSAGE_COST_BYTES_MIN));
+    connection->extra_cost_bytes += cost_bytes - size + cost_of_copies(channel, message);
+}
