@@ -17,7 +17,7 @@ function configuration(names, { formatValue, formatTick = format.compact, precis
   const grid = { drawBorder: false, drawTicks: false };
   return {
     type: 'line',
-    data: { datasets: names.map((name) => ({ label: name, data: [], spanGaps: GAP_S })) },
+    data: { datasets: names.map((name) => ({ label: name, data: [], spanGaps: GAP_S, clip: 4 })) },
     options: {
       animation: false,
       maintainAspectRatio: false,
