@@ -141,9 +141,15 @@ void output_confirm(struct channel *channel) {
         write_method(connection, channel->number, &method);
 }
 
+/* A channel that is ending drops its get-oks. A later get-empty would pass for the answer to one of
+ * those gets, and say that a queue with messages has none. */
+static bool reply_is_wanted(const struct channel *channel, uint64_t method_id) {
+    return method_id != AMQP_BASIC_GET_EMPTY || channel_takes_deliveries(channel);
+}
+
 void output_reply(struct channel *channel, const struct amqp_method *method) {
     output_confirm(channel);
-    if (channel->connection->output.has_failed) return;
+    if (channel->connection->output.has_failed || !reply_is_wanted(channel, method->id)) return;
     if (channel->queued_records > 0)
         queue_method(channel, method);
     else
@@ -158,8 +164,10 @@ static bool is_wanted(const struct channel *channel, enum effect_kind kind) {
 }
 
 static bool record_is_wanted(const struct record *record) {
-    return record->kind == EFFECT_DONE || record->pieces_written > 0 ||
-           is_wanted(record->channel, record->kind);
+    if (record->kind == EFFECT_DONE)
+        return reply_is_wanted(record->channel,
+                               uint_load(record_frames(record).data + AMQP_FRAME_HEAD_BYTES, 4));
+    return record->pieces_written > 0 || is_wanted(record->channel, record->kind);
 }
 
 static void fail_to_read(struct connection *connection, int status) {

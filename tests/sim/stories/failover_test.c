@@ -185,6 +185,29 @@ static void test_restarted_node_with_a_wrong_clock_leads_without_firing_timers(v
     assert_true(alice->client->is_open); /* Her 30 minutes to acknowledge have not run out. */
 }
 
+static void count_empty_answers(void *count, const struct amqp_method *method) {
+    *(int *)count += method->id == AMQP_BASIC_GET_EMPTY;
+}
+
+static void test_stopping_node_does_not_answer_a_get_with_the_next_ones_empty(void **state) {
+    struct sim *sim = *state;
+    int empty_count = 0;
+    sim_publish(sim, "jobs", "resize");
+    struct client *alice =
+        client_create(sim, 1, (struct client_handlers){count_empty_answers}, &empty_count);
+    EVENTUALLY(sim, alice->is_open);
+    sim_advance_ms(sim, 100);
+    machine_settings(sim->nodes[1].machine)->disk_delay_us = 50000;
+    for (int i = 0; i < 2; i++)
+        client_send(alice, (struct amqp_method){AMQP_BASIC_GET, .queue = BYTES("jobs")});
+    sim_advance_ms(sim, 10);
+    sim_stop(sim, 1);
+    EVENTUALLY(sim, alice->is_closed);
+    uint64_t message_count = alice->delivery.tag;
+    client_destroy(alice);
+    assert_in_range(empty_count, 0, message_count);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_killed_leader_is_a_pause_of_100_ms, three),
@@ -203,6 +226,7 @@ int main(void) {
         STORY(test_frozen_nodes_message_is_redelivered_when_its_lease_ends, three),
         STORY(test_restarted_node_with_a_wrong_clock_leads_without_firing_timers, three),
         STORY(test_short_freeze_keeps_a_nodes_lease_and_a_long_one_ends_it, three),
+        STORY(test_stopping_node_does_not_answer_a_get_with_the_next_ones_empty, one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
