@@ -13,8 +13,7 @@
 
 /* With a backlog of twice this, batches are half as large, and so on. */
 #define BACKLOG_TOLERATED 1000
-/* No connection is slowed below this. Where the disk makes commits slow, small ones would not help.
- */
+/* No connection is slowed below this: on a slow disk, small commits are no quicker. */
 #define PACED_BYTES_PER_US_MIN 150
 
 /* ---- Consumers ---- */
