@@ -1,6 +1,6 @@
 """Who gets a message: round robin, cancelling, priority, exclusivity, direct reply-to."""
 from pika import BasicProperties
-from pika.spec import Basic
+from pika.spec import Basic, Queue
 
 from harness import bodies, channel_error, flagged, xargs
 
@@ -47,6 +47,13 @@ def test_deleting_a_queue_notifies_only_consumers_that_asked(b):
     assert (cancel.consumer_tag, cancel.nowait) == ("c", True)
     asked.call(Basic.Consume(queue=b.queue(), consumer_tag="c"), Basic.ConsumeOk)
     unaware.call(Basic.Qos(), Basic.QosOk)
+
+
+def test_delete_ok_precedes_the_cancel_of_the_channels_own_consumer(b):
+    queue, raw = b.queue(), b.raw()
+    raw.call(Basic.Consume(queue=queue, consumer_tag="c"), Basic.ConsumeOk)
+    raw.call(Queue.Delete(queue=queue), Queue.DeleteOk)
+    assert raw.expect(Basic.Cancel).consumer_tag == "c"
 
 
 def test_lower_priority_consumer_gets_only_what_the_higher_cannot_take(b):
