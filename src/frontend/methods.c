@@ -163,6 +163,7 @@ static void on_get(struct channel *channel, const struct amqp_method *method) {
     Pb__Get get = PB__GET__INIT;
     get.queue = field_of_bytes(method->queue);
     get.no_ack = method->no_ack;
+    pacing_on_demand(channel, channel->sent_tag);
     propose(channel, method, COMMAND_OF(GET, get, &get));
 }
 

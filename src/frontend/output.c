@@ -194,7 +194,7 @@ static void note_written(struct channel *channel, enum effect_kind kind,
         return;
     }
     channel->sent_tag = delivery->delivery_tag;
-    pacing_on_delivery(channel, delivery);
+    pacing_on_delivery(channel, kind, delivery);
     if (!delivery->needs_written) return;
     channel->unreported_tag = delivery->delivery_tag;
     channel_owe(channel);

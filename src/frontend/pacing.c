@@ -18,9 +18,10 @@
 
 /* ---- Consumers ---- */
 
-void pacing_on_delivery(struct channel *channel, const struct effect_delivery *delivery) {
-    if (channel->probe.tag != 0 || !delivery->credit_is_low || delivery->needs_written ||
-        delivery->messages_left <= BACKLOG_TOLERATED)
+void pacing_on_delivery(struct channel *channel, enum effect_kind kind,
+                        const struct effect_delivery *delivery) {
+    bool is_rationed = kind == EFFECT_GET_OK || delivery->credit_is_low;
+    if (channel->probe.tag != 0 || !is_rationed || delivery->messages_left <= BACKLOG_TOLERATED)
         return;
     channel->probe =
         (struct probe){delivery->delivery_tag, io_now_us(channel->connection->frontend->io),
@@ -28,7 +29,7 @@ void pacing_on_delivery(struct channel *channel, const struct effect_delivery *d
 }
 
 /* A consumer that holds a message no longer than a commit or two is mostly waiting for credit. */
-void pacing_on_settle(struct channel *channel, uint64_t last_tag) {
+void pacing_on_demand(struct channel *channel, uint64_t last_tag) {
     struct frontend *frontend = channel->connection->frontend;
     struct probe probe = channel->probe;
     if (probe.tag == 0 || last_tag < probe.tag) return;

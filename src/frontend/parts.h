@@ -141,7 +141,8 @@ enum channel_state {
     CHANNEL_GONE,    /* Freed with its last record in the backlog. */
 };
 
-/* One delivery at a time is timed until it is settled, while its queue has a backlog. */
+/* One delivery at a time is timed until the client is done with it, while its queue has a backlog.
+ */
 struct probe {
     uint64_t tag, sent_us; /* The tag is 0 if there is none. */
     uint32_t backlog;
@@ -248,8 +249,10 @@ void publish_message(struct channel *channel, struct message *message);
 
 /* pacing.c */
 void pacing_on_publish(struct channel *channel, const struct message *message);
-void pacing_on_delivery(struct channel *channel, const struct effect_delivery *delivery);
-void pacing_on_settle(struct channel *channel, uint64_t last_tag);
+void pacing_on_delivery(struct channel *channel, enum effect_kind kind,
+                        const struct effect_delivery *delivery);
+/* The client is done with the deliveries up to that tag: it settled them, or asked for another. */
+void pacing_on_demand(struct channel *channel, uint64_t last_tag);
 
 /* settle.c */
 void settle_on_ack(struct channel *channel, struct bytes payload);

@@ -13,8 +13,8 @@ void settle_flush(struct connection *connection) {
     if (channel == NULL) return;
     connection->run.channel = NULL;
     Pb__Settle *settle = &connection->run.settle;
+    pacing_on_demand(channel, settle->last);
     channel_propose(channel, COMMAND_OF(SETTLE, settle, settle), urgency_of(channel, settle));
-    pacing_on_settle(channel, settle->last);
     if (settle->multiple) channel->settled_tag = settle->last;
 }
 

@@ -41,6 +41,22 @@ static void test_flood_gives_way_to_a_consumer_that_waits_for_commits(void **sta
     assert_in_range(largest_batch_of_flood(sim, alice), FULL_BATCH, FLOOD);
 }
 
+static void get_next(void *context, const struct client_delivery *delivery) {
+    struct person *person = context;
+    person->delivered += delivery != NULL;
+    client_send(person->client,
+                (struct amqp_method){AMQP_BASIC_GET, .queue = BYTES("jobs"), .no_ack = true});
+}
+
+static void test_flood_gives_way_to_a_client_that_polls(void **state) {
+    struct sim *sim = *state;
+    struct person *alice = fill_queue(sim), *bob = sim_publisher(sim, "jobs", sim_follower(sim, 0));
+    bob->client->handlers.on_delivery = get_next;
+    get_next(bob, NULL);
+    EVENTUALLY(sim, bob->delivered >= 10);
+    assert_in_range(largest_batch_of_flood(sim, alice), 1, FULL_BATCH / 2);
+}
+
 static void test_consumer_that_is_slow_by_itself_slows_nobody(void **state) {
     struct sim *sim = *state;
     struct person *alice = fill_queue(sim), *bob = consume(sim, false);
@@ -67,6 +83,7 @@ static void test_slow_disks_keep_batches_large(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_flood_gives_way_to_a_consumer_that_waits_for_commits, three),
+        STORY(test_flood_gives_way_to_a_client_that_polls, three),
         STORY(test_consumer_that_is_slow_by_itself_slows_nobody, three),
         STORY(test_slow_disks_keep_batches_large, three),
     };
