@@ -68,6 +68,8 @@ WIDE = [
     Workload("requeue", "every tenth requeued", "--requeue-every 10"),
     Workload("requeue-large", "each requeued, 1,000,000 deep",
              "--requeue-every 1 --size 256 --count 1000000 --fill-first"),
+    Workload("outrun", "prefetch 100, ack each", "--prefetch 100 --ack-every 1"),
+    Workload("outrun-large", "4 publishers to 1 consumer, 256 B", "--publishers 4 --size 256"),
     Workload("prefetch", "prefetch 1, 10 consumers", "--prefetch 1 --consumers 10 --count 100000"),
     Workload("prefetch-large", "prefetch 1, 1,000 consumers",
              "--prefetch 1 --consumers 1000 --count 200000"),
