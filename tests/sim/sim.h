@@ -77,6 +77,7 @@ bool sim_is_level(const struct sim *sim);
 struct client_delivery {
     uint64_t tag;
     bool is_redelivered;
+    char consumer_tag[256]; /* Empty for the answer to a basic.get. */
     struct amqp_properties properties;
     struct bytes body;
 };

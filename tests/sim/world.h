@@ -97,6 +97,10 @@ void machine_watch_disk(struct machine *machine,
 
 /* ---- The network ---- */
 
+/* Shows all that the other end writes from now on, even what never arrives or outlasts this end. */
+void stream_watch_peer(struct io_stream *stream,
+                       void (*on_written)(void *context, struct bytes bytes), void *context);
+
 /* One direction. What is sent over a blocked link waits, as TCP would send it again. */
 void world_block_link(struct machine *from, struct machine *to, bool blocked);
 void world_delay_link(struct machine *from, struct machine *to, uint64_t delay_us);

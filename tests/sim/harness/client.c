@@ -45,6 +45,9 @@ static void on_method(struct client *client, const struct amqp_method *method) {
         hang_up(client);
         break;
     case AMQP_BASIC_DELIVER:
+    case AMQP_BASIC_GET_OK:
+        (void)snprintf(client->delivery.consumer_tag, sizeof client->delivery.consumer_tag, "%.*s",
+                       BYTES_PRINTED(method->consumer_tag));
         ASSERT(method->delivery_tag == client->delivery.tag + 1);
         client->delivery.tag = method->delivery_tag;
         client->delivery.is_redelivered = method->redelivered;

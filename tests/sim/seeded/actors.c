@@ -1,36 +1,14 @@
 /* The clients of a run. Each acts at random moments, and after any trouble connects to any node. */
-#include "run.h"
+#include "actor.h"
 #include "warren/amqp_reply.h"
 
 #define WINDOW 24 /* Unconfirmed messages of one publisher. */
 
-enum role { PUBLISHER, TRANSACTOR, CONSUMER };
-
-/* A message that this connection published or was given, in the order of their tags. */
-struct tagged {
-    uint32_t id;
-    bool is_answered;
-    uint64_t acked_before; /* The number of the barrier that follows its ack, or 0. */
-};
-
-struct actor {
-    struct run *run;
-    enum role role;
-    struct io_timer *timer;
-    uint64_t pause_ms_max, heard_ms, patience_ms;
-    struct client *client;
-    struct tagged *tags;
-    size_t tag_count, tag_capacity, answered_count;
-    uint32_t previous_id;
-    struct reading reading;
-    uint64_t barriers_sent, barriers_passed;
-    struct actor *prev, *next;
-};
-
-static void add_tag(struct actor *actor, uint32_t id) {
+struct tagged *actor_add_tag(struct actor *actor, uint32_t id) {
     actor->tags =
         memory_grow(actor->tags, &actor->tag_capacity, actor->tag_count + 1, sizeof *actor->tags);
-    actor->tags[actor->tag_count++] = (struct tagged){id};
+    actor->tags[actor->tag_count] = (struct tagged){id};
+    return &actor->tags[actor->tag_count++];
 }
 
 /* ---- Publishing ---- */
@@ -63,7 +41,7 @@ static uint32_t publish_one(struct actor *actor) {
 static void publish_burst(struct actor *actor) {
     for (uint64_t left = world_random(actor->run->world, 1, 6);
          left > 0 && actor->tag_count - actor->answered_count < WINDOW; left--)
-        add_tag(actor, publish_one(actor));
+        actor_add_tag(actor, publish_one(actor));
 }
 
 static void publish_transaction(struct actor *actor) {
@@ -78,7 +56,7 @@ static void publish_transaction(struct actor *actor) {
     }
     client_send(actor->client, (struct amqp_method){AMQP_TX_COMMIT});
     ledger_commit_sent(actor->run->ledger, first_id, actor->previous_id);
-    add_tag(actor, actor->previous_id);
+    actor_add_tag(actor, actor->previous_id);
 }
 
 static void on_confirm(struct actor *actor, uint64_t tag, bool is_multiple) {
@@ -92,70 +70,13 @@ static void on_confirm(struct actor *actor, uint64_t tag, bool is_multiple) {
     }
 }
 
-/* ---- Consuming ---- */
-
-static void note_ack(struct actor *actor, struct tagged *tagged) {
-    tagged->is_answered = true;
-    tagged->acked_before = actor->barriers_sent + 1;
-    ledger_acked(actor->run->ledger, tagged->id, actor->reading.queue);
-}
-
-static void answer_one(struct actor *actor, uint64_t tag) {
-    struct run *run = actor->run;
-    struct tagged *tagged = &actor->tags[tag - 1];
-    struct amqp_method answer = {AMQP_BASIC_ACK, .delivery_tag = tag};
-    tagged->is_answered = true;
-    if (world_chance(run->world, 10)) {
-        answer.id = AMQP_BASIC_NACK;
-        answer.requeue = true;
-    } else if (actor->reading.queue == QUEUE_PLAIN && world_chance(run->world, 30)) {
-        answer.id = AMQP_BASIC_REJECT;
-        ledger_rejected(run->ledger, tagged->id);
-    } else {
-        note_ack(actor, tagged);
-    }
-    client_send(actor->client, answer);
-}
-
-static void answer_deliveries(struct actor *actor) {
-    struct run *run = actor->run;
-    if (actor->answered_count == actor->tag_count) return;
-    bool acks_all = run->is_healed || world_chance(run->world, 20);
-    for (size_t i = actor->answered_count; i < actor->tag_count; i++) {
-        if (actor->tags[i].is_answered) continue;
-        if (acks_all)
-            note_ack(actor, &actor->tags[i]);
-        else if (world_chance(run->world, 80))
-            answer_one(actor, i + 1);
-        if (acks_all) actor->answered_count = i + 1;
-    }
-    if (acks_all)
-        client_send(actor->client, (struct amqp_method){AMQP_BASIC_ACK, .multiple = true,
-                                                        .delivery_tag = actor->answered_count});
-    while (actor->answered_count < actor->tag_count &&
-           actor->tags[actor->answered_count].is_answered)
-        actor->answered_count++;
-    if (!world_chance(run->world, 30)) return;
-    /* Its reply shows that the acks before it were applied. */
-    actor->barriers_sent++;
-    client_send(actor->client,
-                (struct amqp_method){AMQP_QUEUE_DECLARE, .queue = BYTES("held"), .passive = true});
-}
-
-static void on_barrier_passed(struct actor *actor) {
-    actor->barriers_passed++;
-    for (size_t i = 0; i < actor->tag_count; i++)
-        if (actor->tags[i].acked_before == actor->barriers_passed)
-            ledger_ack_applied(actor->run->ledger, actor->tags[i].id, actor->reading.queue);
-}
+/* ---- Connections ---- */
 
 static void on_delivery(void *context, const struct client_delivery *delivery) {
     struct actor *actor = context;
     actor->heard_ms = sim_now_ms(actor->run->sim);
-    add_tag(actor, ledger_delivered(actor->run->ledger, &actor->reading, delivery));
+    consumer_on_delivery(actor, delivery);
 }
-
-/* ---- Connections ---- */
 
 static void on_method(void *context, const struct amqp_method *method) {
     struct actor *actor = context;
@@ -163,10 +84,9 @@ static void on_method(void *context, const struct amqp_method *method) {
     switch (method->id) {
     case AMQP_BASIC_ACK: on_confirm(actor, method->delivery_tag, method->multiple); break;
     case AMQP_TX_COMMIT_OK: on_confirm(actor, actor->tag_count, false); break;
-    case AMQP_QUEUE_DECLARE_OK: on_barrier_passed(actor); break;
     case AMQP_BASIC_NACK:
     case AMQP_BASIC_CANCEL: run_fail(actor->run, "a client got %s", amqp_method_name(method->id));
-    default: break;
+    default: consumer_on_method(actor, method);
     }
 }
 
@@ -182,10 +102,9 @@ static void disconnect(struct actor *actor) {
         run_fail(actor->run, "a client was closed with %u: %s", client->reply_code,
                  client->reply_text);
     client_destroy(actor->client);
-    free(actor->reading.last_ids);
+    consumer_end(actor);
     actor->client = NULL;
-    actor->reading = (struct reading){actor->reading.queue};
-    actor->tag_count = actor->answered_count = actor->barriers_sent = actor->barriers_passed = 0;
+    actor->tag_count = actor->answered_count = 0;
     actor->previous_id = 0;
 }
 
@@ -197,17 +116,12 @@ static void connect_to(struct actor *actor, uint32_t node_id) {
     actor->heard_ms = sim_now_ms(run->sim);
     actor->patience_ms = world_random(run->world, 500, 12000);
     actor->reading.started_us = world_now_us(run->world);
-    if (actor->role != CONSUMER) {
+    if (actor->role == CONSUMER)
+        consumer_begin(actor);
+    else
         client_send(
             actor->client,
             (struct amqp_method){actor->role == PUBLISHER ? AMQP_CONFIRM_SELECT : AMQP_TX_SELECT});
-        return;
-    }
-    uint16_t prefetch = run->is_healed ? 200 : (uint16_t)world_random(run->world, 0, 20);
-    client_send(actor->client, (struct amqp_method){AMQP_BASIC_QOS, .prefetch_count = prefetch});
-    client_send(actor->client,
-                (struct amqp_method){AMQP_BASIC_CONSUME,
-                                     .queue = bytes_of_text(queue_name(actor->reading.queue))});
 }
 
 static bool must_reconnect(const struct actor *actor) {
@@ -228,7 +142,7 @@ static void on_turn(void *context) {
     switch (actor->role) {
     case PUBLISHER: publish_burst(actor); break;
     case TRANSACTOR: publish_transaction(actor); break;
-    case CONSUMER: answer_deliveries(actor); break;
+    case CONSUMER: consumer_take_turn(actor); break;
     }
 }
 
@@ -273,7 +187,7 @@ void actors_prove_progress(struct run *run, uint32_t node_id) {
     io_timer_stop(actor->timer);
     for (int tries = 0; tries < 3 && actor->answered_count == 0; tries++) {
         connect_to(actor, node_id); /* Again if the node finds damage only now, and starts anew. */
-        add_tag(actor, publish_one(actor));
+        actor_add_tag(actor, publish_one(actor));
         if (!SIM_UNTIL(run->sim, 15000, actor->answered_count > 0 || actor->client->is_closed))
             break;
         if (actor->client->is_closed) sim_advance_ms(run->sim, 1000);

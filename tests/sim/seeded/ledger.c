@@ -8,7 +8,8 @@
 
 /* A message in one queue. */
 struct copy {
-    bool was_fresh, was_acked;
+    bool was_delivered, was_fresh, was_acked;
+    int unreceived_count;    /* Times that it was written to a watched socket and did not arrive. */
     uint64_t ack_applied_us; /* 0 unless we know that the cluster applied an ack. */
 };
 
@@ -17,8 +18,8 @@ struct record {
     uint32_t channel;
     uint32_t last_of_transaction; /* Its own id outside one; 0 until tx.commit is sent. */
     uint64_t sent_ms;
+    uint64_t taken_us;     /* When we learned that the cluster had committed it, or 0. */
     uint32_t synced_nodes; /* A bit for each. */
-    bool is_taken;         /* The cluster is known to have committed it. */
     bool was_rejected;
     struct copy copies[2]; /* In its queue; and in the fanout's other, or among the dead letters. */
 };
@@ -28,6 +29,13 @@ struct disk_watch {
     uint32_t node_id;
 };
 
+struct socket_watch {
+    struct ledger *ledger;
+    enum queue queue;
+    struct buffer tail; /* Too short for a label, but perhaps the start of one. */
+    struct socket_watch *next;
+};
+
 struct ledger {
     struct run *run;
     struct record *records;
@@ -35,6 +43,8 @@ struct ledger {
     uint32_t channel_count;
     struct buffer label, body;
     struct disk_watch watches[SIM_NODES_MAX + 1];
+    struct socket_watch *sockets;
+    uint64_t lost_get_count;
 };
 
 struct ledger *ledger_create(struct run *run) {
@@ -44,6 +54,11 @@ struct ledger *ledger_create(struct run *run) {
 }
 
 void ledger_destroy(struct ledger *ledger) {
+    struct socket_watch *watch, *next;
+    LL_FOREACH_SAFE (ledger->sockets, watch, next) {
+        buffer_deinit(&watch->tail);
+        free(watch);
+    }
     buffer_deinit(&ledger->label);
     buffer_deinit(&ledger->body);
     free(ledger->records);
@@ -83,6 +98,17 @@ static uint32_t id_of_label(const struct ledger *ledger, struct bytes label) {
     return id <= ledger->count ? id : 0;
 }
 
+/* Reads past the next label and returns its id, or 0 if there is no other. */
+static uint32_t find_label(const struct ledger *ledger, struct reader *reader) {
+    for (const uint8_t *next; reader->bytes_left > 0 &&
+                              (next = memchr(reader->next, LABEL_START[0], reader->bytes_left));) {
+        reader_bytes(reader, (size_t)(next - reader->next) + 1);
+        uint32_t id = id_of_label(ledger, (struct bytes){next, reader->bytes_left + 1});
+        if (id != 0) return id;
+    }
+    return 0;
+}
+
 struct bytes ledger_body(struct ledger *ledger, uint32_t id) {
     size_t size = ledger->records[id].plan.size;
     ledger->body.size = 0;
@@ -96,14 +122,9 @@ struct bytes ledger_body(struct ledger *ledger, uint32_t id) {
 
 static void on_durable(void *context, struct bytes bytes) {
     const struct disk_watch *watch = context;
-    const uint8_t *end = bytes.data + bytes.size;
-    struct bytes start = BYTES(LABEL_START);
-    for (const uint8_t *next = bytes.data;
-         (next = memchr(next, LABEL_START[0], (size_t)(end - next))) != NULL; next++) {
-        if (next + start.size > end || next[1] != start.data[1]) continue;
-        uint32_t id = id_of_label(watch->ledger, (struct bytes){next, (size_t)(end - next)});
-        if (id != 0) watch->ledger->records[id].synced_nodes |= 1U << watch->node_id;
-    }
+    struct reader reader = reader_of(bytes);
+    for (uint32_t id; (id = find_label(watch->ledger, &reader)) != 0;)
+        watch->ledger->records[id].synced_nodes |= 1U << watch->node_id;
 }
 
 void ledger_watch_disk(struct ledger *ledger, uint32_t node_id) {
@@ -123,9 +144,9 @@ static void note_taken(struct ledger *ledger, uint32_t id, const char *sign) {
     int synced = __builtin_popcount(ledger->records[id].synced_nodes);
     if (synced < majority)
         run_fail(run, "message %u was %s when only %d nodes had synced it", id, sign, synced);
-    for (id = ledger->records[id].last_of_transaction; id != 0 && !ledger->records[id].is_taken;
+    for (id = ledger->records[id].last_of_transaction; id != 0 && ledger->records[id].taken_us == 0;
          id = ledger->records[id].plan.previous)
-        ledger->records[id].is_taken = true;
+        ledger->records[id].taken_us = world_now_us(run->world);
 }
 
 void ledger_commit_sent(struct ledger *ledger, uint32_t first_id, uint32_t last_id) {
@@ -147,6 +168,24 @@ static struct copy *copy_in(const struct ledger *ledger, uint32_t id, enum queue
         (queue == QUEUE_DEAD && record->was_rejected))
         return &record->copies[1];
     run_fail(ledger->run, "message %u has no business in queue %s", id, queue_name(queue));
+}
+
+static void on_written(void *context, struct bytes bytes) {
+    struct socket_watch *watch = context;
+    buffer_add(&watch->tail, bytes);
+    struct reader reader = reader_of(buffer_bytes(&watch->tail));
+    for (uint32_t id; (id = find_label(watch->ledger, &reader)) != 0;)
+        copy_in(watch->ledger, id, watch->queue)->unreceived_count++;
+    if (watch->tail.size >= LABEL_BYTES)
+        buffer_drop_front(&watch->tail, watch->tail.size - (LABEL_BYTES - 1));
+}
+
+void ledger_watch_socket(struct ledger *ledger, struct reading *reading, struct io_stream *stream) {
+    struct socket_watch *watch = NEW(struct socket_watch);
+    *watch = (struct socket_watch){ledger, reading->queue};
+    LL_PREPEND(ledger->sockets, watch);
+    reading->is_watched = true;
+    stream_watch_peer(stream, on_written, watch);
 }
 
 static void check_order(struct ledger *ledger, struct reading *reading, uint32_t id) {
@@ -203,6 +242,8 @@ uint32_t ledger_delivered(struct ledger *ledger, struct reading *reading,
         run_fail(run, "message %u came back to queue %s after its ack was applied", id, queue);
     if (reading->queue == QUEUE_DEAD && ledger->records[id].copies[0].ack_applied_us != 0)
         run_fail(run, "message %u was both acknowledged and dead-lettered", id);
+    copy->was_delivered = true;
+    copy->unreceived_count -= reading->is_watched;
     run->totals->delivered++;
     run->totals->redelivered += delivery->is_redelivered;
     if (delivery->is_redelivered) return id;
@@ -210,6 +251,24 @@ uint32_t ledger_delivered(struct ledger *ledger, struct reading *reading,
     copy->was_fresh = true;
     check_order(ledger, reading, id);
     return id;
+}
+
+void ledger_gets_lost(struct ledger *ledger, uint64_t count) {
+    ledger->lost_get_count += count;
+}
+
+void ledger_found_empty(const struct ledger *ledger, uint64_t asked_us) {
+    enum queue queue = ledger->run->polled;
+    uint64_t unseen_count = 0;
+    for (uint32_t id = 1; id <= ledger->count; id++) {
+        const struct record *record = &ledger->records[id];
+        if (record->plan.queue != queue || record->taken_us == 0 || record->taken_us >= asked_us)
+            continue;
+        unseen_count += !record->copies[0].was_delivered;
+        if (unseen_count > ledger->lost_get_count)
+            run_fail(ledger->run, "queue %s was said to be empty, but has had message %u",
+                     queue_name(queue), id);
+    }
 }
 
 void ledger_acked(struct ledger *ledger, uint32_t id, enum queue queue) {
@@ -227,11 +286,15 @@ void ledger_rejected(struct ledger *ledger, uint32_t id) {
     ledger->records[id].was_rejected = true;
 }
 
+static bool is_consumed(const struct copy *copy) {
+    return copy->was_acked || copy->unreceived_count > 0;
+}
+
 bool ledger_is_settled(const struct ledger *ledger, struct problem *problem) {
     for (uint32_t id = 1; id <= ledger->count; id++) {
         const struct record *record = &ledger->records[id];
-        bool first = record->copies[0].was_acked, second = record->copies[1].was_acked;
-        if (record->is_taken &&
+        bool first = is_consumed(&record->copies[0]), second = is_consumed(&record->copies[1]);
+        if (record->taken_us != 0 &&
             !(record->plan.queue == QUEUE_LEFT ? first && second : first || second))
             return problem_set(problem, "message %u, sent at %" PRIu64 " ms for queue %s, is lost",
                                id, record->sent_ms, queue_name(record->plan.queue));

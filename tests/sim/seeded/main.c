@@ -125,15 +125,20 @@ static void print_totals(const struct board *board, uint64_t failures) {
         sum.confirmed += worker->totals.confirmed;
         sum.delivered += worker->totals.delivered;
         sum.redelivered += worker->totals.redelivered;
+        sum.no_ack_delivered += worker->totals.no_ack_delivered;
+        sum.gets += worker->totals.gets;
+        sum.cancels += worker->totals.cancels;
         sum.faults += worker->totals.faults;
         sum.terms += worker->totals.terms;
         sum.recoveries += worker->totals.recoveries;
     }
     printf("%" PRIu64 " seeds passed, %" PRIu64 " failed: %" PRIu64 " simulated seconds, %" PRIu64
            " faults, %" PRIu64 " terms, %" PRIu64 " starts after lost data, %" PRIu64
-           " confirms, %" PRIu64 " deliveries (%" PRIu64 " redelivered)\n",
+           " confirms, %" PRIu64 " deliveries (%" PRIu64 " redelivered, %" PRIu64
+           " no-ack), %" PRIu64 " gets, %" PRIu64 " cancels\n",
            sum.seeds, failures, sum.simulated_ms / 1000, sum.faults, sum.terms, sum.recoveries,
-           sum.confirmed, sum.delivered, sum.redelivered);
+           sum.confirmed, sum.delivered, sum.redelivered, sum.no_ack_delivered, sum.gets,
+           sum.cancels);
 }
 
 int main(int count, char **arguments) {

@@ -135,6 +135,7 @@ uint64_t run_seed(uint64_t seed, bool is_verbose, struct run_totals *totals) {
     bool is_busy = world_chance(run.world, 10);
     run.pause_ms = is_busy ? 60 : 600;
     run.large_percent = !is_busy && world_chance(run.world, 15) ? 5 : 0;
+    run.polled = world_chance(run.world, 50) ? QUEUE_LEFT : QUEUE_RANKED;
     run.ledger = ledger_create(&run);
     run.faults = faults_create(&run);
     for (uint32_t id = 1; id <= sim->node_count; id++) ledger_watch_disk(run.ledger, id);

@@ -22,6 +22,7 @@ enum queue {
 
 struct run_totals {
     uint64_t seeds, simulated_ms, confirmed, delivered, redelivered, faults, terms, recoveries;
+    uint64_t no_ack_delivered, gets, cancels;
 };
 
 struct run {
@@ -38,6 +39,7 @@ struct run {
     bool has_damage;        /* It may lie unnoticed, so no other node may lose its data after it. */
     uint64_t pause_ms;      /* Between two deeds of a client, at most. */
     uint32_t large_percent; /* Of ten messages, how often one is larger than a log entry. */
+    enum queue polled;      /* Until all is healed, only basic.get reads it. */
     struct run_totals *totals;
 };
 
@@ -69,6 +71,7 @@ struct reading {
     uint64_t started_us;
     uint32_t (*last_ids)[PRIORITIES]; /* By publishing channel. */
     size_t channel_count;
+    bool is_watched;
 };
 
 struct ledger *ledger_create(struct run *run);
@@ -83,6 +86,11 @@ void ledger_commit_sent(struct ledger *ledger, uint32_t first_id, uint32_t last_
 void ledger_confirmed(struct ledger *ledger, uint32_t id); /* Or its transaction was. */
 uint32_t ledger_delivered(struct ledger *ledger, struct reading *reading,
                           const struct client_delivery *delivery);
+/* A connection that may use no-ack can lose what was written to it, and nothing else. */
+void ledger_watch_socket(struct ledger *ledger, struct reading *reading, struct io_stream *stream);
+/* Gets on the polled queue whose connection ended first. Each may have taken a message. */
+void ledger_gets_lost(struct ledger *ledger, uint64_t count);
+void ledger_found_empty(const struct ledger *ledger, uint64_t asked_us); /* The polled queue. */
 void ledger_acked(struct ledger *ledger, uint32_t id, enum queue queue);
 void ledger_ack_applied(struct ledger *ledger, uint32_t id, enum queue queue);
 void ledger_rejected(struct ledger *ledger, uint32_t id);

@@ -29,6 +29,8 @@ struct io_stream {
     struct io_stream_handlers handlers;
     void *context;
     struct buffer output, wire, received, input;
+    void (*on_written)(void *context, struct bytes bytes);
+    void *watcher;
     size_t flying_bytes; /* The front of the wire, which the next arrival brings. */
     enum ending ending_sent, ending_seen;
     bool is_owned; /* The process has a pointer to it. */
@@ -161,10 +163,16 @@ static void on_arrival(void *context) {
     }
 }
 
+static void show_output(const struct io_stream *stream, size_t size) {
+    if (stream->on_written != NULL)
+        stream->on_written(stream->watcher, (struct bytes){stream->output.data, size});
+}
+
 /* As on Linux, closing a socket that has unread bytes resets it. */
 static void close_socket(struct io_stream *stream) {
     struct world *world = stream->io->world;
     if (stream->is_open) {
+        show_output(stream, stream->output.size);
         stream->ending_sent = stream->received.size > 0 ? ENDED_BY_RESET : ENDED_IN_ORDER;
         if (stream->ending_sent == ENDED_BY_RESET) stream->wire.size = 0;
         stream->is_open = stream->is_dialling = false;
@@ -243,6 +251,7 @@ void io_stream_flush(struct io_stream *stream) {
     size_t size = min_u64(room, stream->output.size);
     if (size == 0) return;
     world_mix(world, bytes_hash((struct bytes){stream->output.data, size}));
+    show_output(stream, size);
     move_bytes(&stream->wire, &stream->output, size);
     transmit(stream, 0);
     stream->owes_drained = true;
@@ -391,6 +400,12 @@ void io_stream_abort(struct io_stream *stream) {
     ASSERT(stream->is_owned);
     disown(stream);
     close_socket(stream);
+}
+
+void stream_watch_peer(struct io_stream *stream,
+                       void (*on_written)(void *context, struct bytes bytes), void *context) {
+    stream->peer->on_written = on_written;
+    stream->peer->watcher = context;
 }
 
 /* ---- Faults ---- */
