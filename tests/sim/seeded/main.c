@@ -147,6 +147,7 @@ int main(int count, char **arguments) {
         (void)fputs(usage, stderr);
         return 2;
     }
+    (void)setvbuf(stderr, NULL, _IOLBF, 0); /* Or two workers' lines could run into each other. */
     log_set_level(options.is_verbose ? LOG_DEBUG : LOG_NOTHING);
     struct board *board =
         mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
