@@ -6,8 +6,7 @@
 #define FETCH_TIMEOUT_MS 30000
 #define CHUNKS_AT_ONCE 4
 
-#define PROPERTY(member, flag)                                                                     \
-    { #member, flag, offsetof(struct amqp_properties, member) }
+#define PROPERTY(member, flag) #member, flag, offsetof(struct amqp_properties, member)
 
 struct property {
     const char *key;
@@ -16,16 +15,16 @@ struct property {
 };
 
 static const struct property text_properties[] = {
-    PROPERTY(content_type, AMQP_CONTENT_TYPE),
-    PROPERTY(content_encoding, AMQP_CONTENT_ENCODING),
-    PROPERTY(correlation_id, AMQP_CORRELATION_ID),
-    PROPERTY(reply_to, AMQP_REPLY_TO),
-    PROPERTY(expiration, AMQP_EXPIRATION),
-    PROPERTY(message_id, AMQP_MESSAGE_ID),
-    PROPERTY(type, AMQP_TYPE),
-    PROPERTY(user_id, AMQP_USER_ID),
-    PROPERTY(app_id, AMQP_APP_ID),
-    PROPERTY(cluster_id, AMQP_CLUSTER_ID),
+    {PROPERTY(content_type, AMQP_CONTENT_TYPE)},
+    {PROPERTY(content_encoding, AMQP_CONTENT_ENCODING)},
+    {PROPERTY(correlation_id, AMQP_CORRELATION_ID)},
+    {PROPERTY(reply_to, AMQP_REPLY_TO)},
+    {PROPERTY(expiration, AMQP_EXPIRATION)},
+    {PROPERTY(message_id, AMQP_MESSAGE_ID)},
+    {PROPERTY(type, AMQP_TYPE)},
+    {PROPERTY(user_id, AMQP_USER_ID)},
+    {PROPERTY(app_id, AMQP_APP_ID)},
+    {PROPERTY(cluster_id, AMQP_CLUSTER_ID)},
 };
 
 static struct bytes *text_of(struct amqp_properties *properties, const struct property *property) {
@@ -148,9 +147,9 @@ static bool read_number(struct request *request, json_t *object, const struct pr
 
 static bool read_numbers(struct request *request, json_t *json,
                          struct amqp_properties *properties) {
-    static const struct property numbers[] = {PROPERTY(delivery_mode, AMQP_DELIVERY_MODE),
-                                              PROPERTY(priority, AMQP_PRIORITY),
-                                              PROPERTY(timestamp, AMQP_TIMESTAMP)};
+    static const struct property numbers[] = {{PROPERTY(delivery_mode, AMQP_DELIVERY_MODE)},
+                                              {PROPERTY(priority, AMQP_PRIORITY)},
+                                              {PROPERTY(timestamp, AMQP_TIMESTAMP)}};
     uint64_t mode = 0, priority = 0;
     bool are_read =
         read_number(request, json, &numbers[0], UINT8_MAX, properties, &mode) &&

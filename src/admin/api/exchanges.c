@@ -6,8 +6,8 @@
 #define ROUTE_STEPS_SHOWN_MAX 1000
 
 static const struct meter_field exchange_fields[] = {
-    METER_FIELD("publish_in", METER_BIT(METER_PUBLISH_IN)),
-    METER_FIELD("publish_out", METER_BIT(METER_PUBLISH_OUT)),
+    {METER_FIELD("publish_in", METER_BIT(METER_PUBLISH_IN))},
+    {METER_FIELD("publish_out", METER_BIT(METER_PUBLISH_OUT))},
 };
 
 /* ---- Reading ---- */

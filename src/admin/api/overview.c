@@ -9,31 +9,34 @@
 
 /* The last three belong to publishers, so a queue has none of them. */
 static const struct meter_field message_fields[] = {
-    METER_FIELD("publish", METER_BIT(COUNT_PUBLISH)),
-    METER_FIELD("deliver", METER_BIT(COUNT_DELIVER)),
-    METER_FIELD("deliver_no_ack", METER_BIT(COUNT_DELIVER_NO_ACK)),
-    METER_FIELD("get", METER_BIT(COUNT_GET)),
-    METER_FIELD("get_no_ack", METER_BIT(COUNT_GET_NO_ACK)),
-    METER_FIELD("get_empty", METER_BIT(COUNT_GET_EMPTY)),
-    METER_FIELD("deliver_get", DELIVERIES),
-    METER_FIELD("ack", METER_BIT(COUNT_ACK)),
-    METER_FIELD("redeliver", METER_BIT(COUNT_REDELIVER)),
-    METER_FIELD("confirm", METER_BIT(COUNT_CONFIRM)),
-    METER_FIELD("return_unroutable", METER_BIT(COUNT_RETURN)),
-    METER_FIELD("drop_unroutable", METER_BIT(METER_UNROUTABLE)),
+    {METER_FIELD("publish", METER_BIT(COUNT_PUBLISH))},
+    {METER_FIELD("deliver", METER_BIT(COUNT_DELIVER))},
+    {METER_FIELD("deliver_no_ack", METER_BIT(COUNT_DELIVER_NO_ACK))},
+    {METER_FIELD("get", METER_BIT(COUNT_GET))},
+    {METER_FIELD("get_no_ack", METER_BIT(COUNT_GET_NO_ACK))},
+    {METER_FIELD("get_empty", METER_BIT(COUNT_GET_EMPTY))},
+    {METER_FIELD("deliver_get", DELIVERIES)},
+    {METER_FIELD("ack", METER_BIT(COUNT_ACK))},
+    {METER_FIELD("redeliver", METER_BIT(COUNT_REDELIVER))},
+    {METER_FIELD("confirm", METER_BIT(COUNT_CONFIRM))},
+    {METER_FIELD("return_unroutable", METER_BIT(COUNT_RETURN))},
+    {METER_FIELD("drop_unroutable", METER_BIT(METER_UNROUTABLE))},
 };
 
 static const struct meter_field depth_fields[] = {
-    METER_FIELD("messages", METER_BIT(METER_READY) | METER_BIT(METER_UNACKED)),
-    METER_FIELD("messages_ready", METER_BIT(METER_READY)),
-    METER_FIELD("messages_unacknowledged", METER_BIT(METER_UNACKED)),
+    {METER_FIELD("messages", METER_BIT(METER_READY) | METER_BIT(METER_UNACKED))},
+    {METER_FIELD("messages_ready", METER_BIT(METER_READY))},
+    {METER_FIELD("messages_unacknowledged", METER_BIT(METER_UNACKED))},
 };
 
 static const struct meter_field churn_fields[] = {
-    METER_FIELD("connection_created", METER_BIT(0)), METER_FIELD("connection_closed", METER_BIT(1)),
-    METER_FIELD("channel_created", METER_BIT(2)),    METER_FIELD("channel_closed", METER_BIT(3)),
-    METER_FIELD("queue_declared", METER_BIT(4)),     METER_FIELD("queue_created", METER_BIT(5)),
-    METER_FIELD("queue_deleted", METER_BIT(6)),
+    {METER_FIELD("connection_created", METER_BIT(0))},
+    {METER_FIELD("connection_closed", METER_BIT(1))},
+    {METER_FIELD("channel_created", METER_BIT(2))},
+    {METER_FIELD("channel_closed", METER_BIT(3))},
+    {METER_FIELD("queue_declared", METER_BIT(4))},
+    {METER_FIELD("queue_created", METER_BIT(5))},
+    {METER_FIELD("queue_deleted", METER_BIT(6))},
 };
 
 json_t *json_message_stats(const struct call *call, const struct meter *meter, bool of_queue) {

@@ -31,8 +31,7 @@ struct meter_field {
     uint32_t values;
 };
 
-#define METER_FIELD(name, values)                                                                  \
-    { name, name "_details", values }
+#define METER_FIELD(name, values) name, name "_details", values
 #define METER_BIT(value) (1U << (value))
 
 struct rates *rates_create(struct io *io, struct cluster *cluster);

@@ -269,15 +269,17 @@ static bool finish_binding(struct changes *changes, Pb__Change *change, json_t *
 
 /* ---- The table ---- */
 
-#define FIELD(message, member, type, ...)                                                          \
-    { #member, type, offsetof(message, member), __VA_ARGS__ }
+/* Releases of clang-format disagree about a macro in braces. */
+/* clang-format off */
+#define FIELD(message, member, type, ...) {#member, type, offsetof(message, member), __VA_ARGS__}
 #define POLICY_FIELDS                                                                              \
-    {                                                                                              \
-        FIELD(Pb__Policy, vhost, FIELD_NAME), FIELD(Pb__Policy, name, FIELD_NAME),                 \
-            FIELD(Pb__Policy, pattern, FIELD_TEXT, .is_required = true),                           \
-            {"apply-to", FIELD_SHORT_TEXT, offsetof(Pb__Policy, apply_to), .fallback = "all"},     \
-            FIELD(Pb__Policy, definition, FIELD_TABLE), FIELD(Pb__Policy, priority, FIELD_INTEGER) \
-    }
+    {FIELD(Pb__Policy, vhost, FIELD_NAME),                                                         \
+     FIELD(Pb__Policy, name, FIELD_NAME),                                                          \
+     FIELD(Pb__Policy, pattern, FIELD_TEXT, .is_required = true),                                  \
+     {"apply-to", FIELD_SHORT_TEXT, offsetof(Pb__Policy, apply_to), .fallback = "all"},            \
+     FIELD(Pb__Policy, definition, FIELD_TABLE),                                                   \
+     FIELD(Pb__Policy, priority, FIELD_INTEGER)}
+/* clang-format on */
 
 static const struct kind vhost_kind = {
     "vhost",
