@@ -26,7 +26,7 @@ def keys(tmp_path_factory):
                         "-keyout", f"{name}.key", "-out", f"{name}.pem", *more],
                        cwd=folder, check=True, capture_output=True)
 
-    make("authority", "authority")
+    make("authority", "authority", "-addext", "keyUsage=keyCertSign")
     make("stranger", "sensor")
     for name in ("server", "renewed", "sensor"):
         make(name, name, "-CA", "authority.pem", "-CAkey", "authority.key",
