@@ -100,8 +100,6 @@ static json_t *leader_body(struct invocation *invocation, struct api *api) {
     return json_pack("{sI}", "node_id", (json_int_t)invocation->settings.node_id);
 }
 
-static const char missing_node[] = "node {1} is not a member: see 'warren nodes'";
-
 const struct command cluster_commands[] = {
     {"status", NULL, "Show the nodes, the leader, lag, alarms, and who is safe to stop.",
      PLAN("GET", "cluster", .show = show_status, .judge = has_leader),
@@ -116,10 +114,8 @@ const struct command cluster_commands[] = {
      PLAN(.ask = joining_replace, .show = show_joined), .flags = "wait data-dir secret-file",
      .details = "The node comes back at its old addresses. To move it, remove it and add it."},
     {"nodes remove", "ID", "Take a node out of the cluster for good.",
-     PLAN(.ask = remove_node, .done = "Removed node {1}. Its data directory can be deleted.",
-          .missing = missing_node)},
+     PLAN(.ask = remove_node, .done = "Removed node {1}. Its data directory can be deleted.")},
     {"nodes transfer", "ID", "Make a node the leader.",
-     PLAN("PUT", "cluster/leader", .body = leader_body, .done = "Node {1} is the leader.",
-          .missing = missing_node)},
+     PLAN("PUT", "cluster/leader", .body = leader_body, .done = "Node {1} is the leader.")},
     {0},
 };

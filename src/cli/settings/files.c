@@ -9,7 +9,8 @@
 
 bool file_read(const char *path, const char *what, size_t size_max, struct buffer *to,
                struct problem *problem) {
-    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
+    bool is_standard_input = strcmp(path, "-") == 0;
+    FILE *file = is_standard_input ? stdin : fopen(path, "rbe");
     if (file == NULL)
         return problem_set(problem, "cannot read the %s %s: %s", what, path, strerror(errno));
     size_t size = PIECE_BYTES;
@@ -18,7 +19,7 @@ bool file_read(const char *path, const char *what, size_t size_max, struct buffe
         to->size -= PIECE_BYTES - size;
     }
     int error = ferror(file) ? errno : 0;
-    if (file != stdin) (void)fclose(file);
+    if (!is_standard_input) (void)fclose(file);
     if (error != 0)
         return problem_set(problem, "cannot read the %s %s: %s", what, path, strerror(error));
     if (to->size > size_max)
