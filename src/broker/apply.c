@@ -84,7 +84,11 @@ static void on_leased_command(struct broker *broker, struct lease *lease,
                               const Pb__Command *command) {
     struct speaker *speaker = speaker_find(lease, command->subject);
     switch (command->action_case) {
-    case PB__COMMAND__ACTION_SYNC: answer(broker, lease, command, true); break;
+    case PB__COMMAND__ACTION_SYNC:
+        if (speaker_as(speaker, SPEAKER_CHANNEL))
+            transaction_finish_commit(broker, (struct channel *)speaker);
+        answer(broker, lease, command, true);
+        break;
     case PB__COMMAND__ACTION_CONNECTION_OPEN:
         if (speaker != NULL) break;
         answer(broker, lease, command,

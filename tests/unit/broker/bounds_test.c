@@ -54,6 +54,38 @@ static void test_a_commit_under_way_is_apart_from_the_next_transaction(void **st
     assert_int_equal(rig_view(rig, "q").messages_ready, 2 * MANY);
 }
 
+static void test_a_sync_is_not_answered_before_a_commit_under_way(void **state) {
+    struct rig *rig = *state;
+    rig->has_twin = false;
+    begin_large_commit(rig);
+    SEND_EMPTY(BOB, SYNC);
+    assert_int_equal(rig_view(rig, "q").messages_ready, 2 * MANY);
+    assert_int_equal(rig->done.action, PB__COMMAND__ACTION_SYNC);
+}
+
+/* The twin's deliveries lie in full chunks and the broker's do not, so their runs end elsewhere. */
+static void test_settling_in_runs_does_not_depend_on_where_chunks_end(void **state) {
+    struct rig *rig = *state;
+    const char *const queues[] = {"left", "right"};
+    rig->has_twin = false;
+    for (int i = 0; i < 2; i++) {
+        rig_queue(rig, queues[i], NULL);
+        rig_consume(rig, BOB, queues[i], 300);
+    }
+    for (int i = 0; i < 8; i++) PUBLISH(ALICE, .key = queues[i % 2], .copies = 150);
+    for (uint64_t tag = 1; tag < 600; tag += 7) rig_settle(rig, BOB, PB__OUTCOME__ACK, tag);
+    rig->has_twin = true;
+    SEND(BOB, SETTLE,
+         .settle = MESSAGE(Settle, settle, .last = 401, .multiple = true,
+                           .outcome = PB__OUTCOME__REQUEUE));
+    SEND(BOB, SETTLE, .settle = MESSAGE(Settle, settle, .last = 900, .multiple = true));
+    struct queue_view left = rig_view(rig, "left"), right = rig_view(rig, "right");
+    uint64_t requeued = 401 - 58; /* The rest of those were acked. */
+    assert_int_equal(left.messages_ready + left.messages_unacked + right.messages_ready +
+                         right.messages_unacked,
+                     8 * 150 - 900 + requeued);
+}
+
 static void test_a_get_passes_over_expired_messages(void **state) {
     struct rig *rig = *state;
     rig_queue(rig, "q", NULL);
@@ -135,6 +167,8 @@ int main(void) {
         RIG_TEST(test_a_large_commit_takes_steps_and_is_answered_after_the_last),
         RIG_TEST(test_a_commit_under_way_outlives_its_node),
         RIG_TEST(test_a_commit_under_way_is_apart_from_the_next_transaction),
+        RIG_TEST(test_a_sync_is_not_answered_before_a_commit_under_way),
+        RIG_TEST(test_settling_in_runs_does_not_depend_on_where_chunks_end),
         RIG_TEST(test_a_get_passes_over_expired_messages),
         RIG_TEST(test_a_recover_earns_no_deliveries_beyond_an_entrys_share),
         RIG_TEST(test_one_ack_of_very_many_is_made_good_in_steps),
