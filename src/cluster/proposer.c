@@ -274,11 +274,11 @@ static void note_progress(struct proposer *proposer, uint64_t applied_number) {
     TELL_WATCHERS(proposer, on_progress)
 }
 
+/* Most entries say nothing of a backlog, so it ends by age. Zeroing it then saves each later
+ * publish a look at the clock. */
 static void hear_of_backlog(struct proposer *proposer, uint32_t backlog) {
-    uint64_t now_us = io_now_us(proposer->cluster->io);
-    if (backlog == 0 && now_us - proposer->backlog_heard_us < BACKLOG_KEPT_US) return;
-    proposer->backlog = backlog;
-    proposer->backlog_heard_us = now_us;
+    if (backlog > 0) proposer->backlog_heard_us = io_now_us(proposer->cluster->io);
+    proposer->backlog = backlog > 0 ? backlog : proposer_backlog(proposer);
 }
 
 void proposer_on_applied(struct proposer *proposer, const struct applied *applied) {
@@ -362,7 +362,9 @@ void proposer_report_backlog(struct proposer *proposer, uint32_t message_count) 
 }
 
 uint32_t proposer_backlog(const struct proposer *proposer) {
-    return proposer->backlog;
+    if (proposer->backlog == 0) return 0;
+    uint64_t age_us = io_now_us(proposer->cluster->io) - proposer->backlog_heard_us;
+    return age_us < BACKLOG_KEPT_US ? proposer->backlog : 0;
 }
 
 struct proposer *proposer_create(struct cluster *cluster) {

@@ -37,8 +37,18 @@ static void test_flood_gives_way_to_a_consumer_that_waits_for_commits(void **sta
 
     bob->acks = false;
     sim_advance_ms(sim, 100);
-    sim_publish(sim, "other", "anything");
     assert_in_range(largest_batch_of_flood(sim, alice), FULL_BATCH, FLOOD);
+}
+
+static void test_pacing_ends_with_the_consumer_though_nothing_more_commits(void **state) {
+    struct sim *sim = *state;
+    fill_queue(sim);
+    struct person *bob = consume(sim, true);
+    assert_in_range(proposer_backlog(cluster_proposer(sim_cluster(sim, 1))), 1, BACKLOG);
+    bob->acks = false;
+    sim_advance_ms(sim, 100);
+    for (uint32_t id = 1; id <= sim->node_count; id++)
+        assert_int_equal(proposer_backlog(cluster_proposer(sim_cluster(sim, id))), 0);
 }
 
 static void get_next(void *context, const struct client_delivery *delivery) {
@@ -83,6 +93,7 @@ static void test_slow_disks_keep_batches_large(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_flood_gives_way_to_a_consumer_that_waits_for_commits, three),
+        STORY(test_pacing_ends_with_the_consumer_though_nothing_more_commits, three),
         STORY(test_flood_gives_way_to_a_client_that_polls, three),
         STORY(test_consumer_that_is_slow_by_itself_slows_nobody, three),
         STORY(test_slow_disks_keep_batches_large, three),
