@@ -46,7 +46,8 @@ struct log_entry *batch_seal(struct batch *batch, uint64_t lease, uint64_t numbe
 
     struct log_entry *entry = batch->entry;
     batch->expected_bytes = content->size + content->size / 4;
-    batch->commands.size = batch->backlog = 0;
+    batch->commands.size = 0;
+    batch->backlog = 0;
     batch->entry = NULL;
     return entry;
 }

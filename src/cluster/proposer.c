@@ -8,12 +8,13 @@
  * followers work on it while the next is read. */
 #define SMALL_IN_FLIGHT_MAX 2
 #define SMALL_BATCH_BYTES (64 * KIB)
-#define UNAPPLIED_BYTES_MAX (16 * MIB)
+#define NODE_UNAPPLIED_BYTES_MAX (16 * MIB)
 #define SOON_MS 2
-#define BACKLOG_KEPT_US 20000
+#define BACKLOG_KEPT_US 20000 /* After the last entry that reported one. */
 
+/* For is_worth_staying_awake. */
 #define LONE_BATCH_BYTES (16 * KIB)
-#define TURNAROUND_US 150
+#define TURNAROUND_US 150 /* From an answer to the client's next command. */
 #define AWAKE_US 750
 
 struct sealed_batch {
@@ -42,7 +43,8 @@ struct proposer {
     struct sealed_batch *unapplied, *unsent;
     uint64_t sealed_number, applied_number;
     size_t unapplied_bytes, small_in_flight;
-    uint64_t applied_us, usual_commit_us; /* The latest progress, and a moving average. */
+    uint64_t applied_us;      /* When a batch was last applied. */
+    uint64_t usual_commit_us; /* A moving average. */
     uint32_t backlog;
     uint64_t backlog_heard_us;
 };
@@ -97,8 +99,8 @@ static bool is_small(const struct sealed_batch *batch) {
 }
 
 /* A client that waits for each answer spends as long on waking this thread as on a fast disk. The
- * sign of one is a lone little batch right behind the last; where commits are slow, it
- * would only burn CPU. */
+ * sign of one is a lone little batch right behind the last. Where commits are slow, polling would
+ * only burn CPU. */
 static bool is_worth_staying_awake(const struct proposer *proposer,
                                    const struct sealed_batch *batch) {
     return proposer->unapplied == batch && batch->entry->content.size < LONE_BATCH_BYTES &&
@@ -222,11 +224,14 @@ static void ask_for_lease(struct proposer *proposer) {
     log_entry_release(entry);
 }
 
+static bool open_batch_may_go(const struct proposer *proposer) {
+    return proposer->small_in_flight < SMALL_IN_FLIGHT_MAX ||
+           batch_size(&proposer->open) >= SMALL_BATCH_BYTES;
+}
+
 void proposer_flush(struct proposer *proposer) {
     if (proposer->lease == 0) ask_for_lease(proposer);
-    if (proposer->is_urgent && (proposer->small_in_flight < SMALL_IN_FLIGHT_MAX ||
-                                batch_size(&proposer->open) >= SMALL_BATCH_BYTES))
-        seal(proposer);
+    if (proposer->is_urgent && open_batch_may_go(proposer)) seal(proposer);
     while (proposer->unsent != NULL && send_to_leader(proposer->cluster, proposer->unsent->entry))
         proposer->unsent = proposer->unsent->next;
 }
@@ -342,7 +347,7 @@ uint64_t proposer_nonce(const struct proposer *proposer) {
 }
 
 bool proposer_is_full(const struct proposer *proposer) {
-    return proposer->unapplied_bytes >= UNAPPLIED_BYTES_MAX;
+    return proposer->unapplied_bytes >= NODE_UNAPPLIED_BYTES_MAX;
 }
 
 uint64_t proposer_latest_batch(const struct proposer *proposer) {

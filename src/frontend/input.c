@@ -4,9 +4,8 @@
 /* A full node still takes a little from each client, so that floods do not shut out the others. */
 #define UNAPPLIED_BYTES_MAX_WHEN_FULL (4 * KIB)
 #define UNFINISHED_BYTES_KEPT (8 * MIB) /* Through any alarm. */
-#define METHOD_COST_BYTES                                                                          \
-    (2 * KIB) /* Applying a declare costs far more than its size suggests.                         \
-               */
+/* Applying a declare costs far more than its size suggests. */
+#define METHOD_COST_BYTES (2 * KIB)
 
 /* ---- Back-pressure ---- */
 

@@ -7,8 +7,8 @@
 #include "parts.h"
 #include "warren/broker_view.h"
 
-#define MESSAGE_COST_BYTES_MIN (2 * KIB)
-#define COPY_COST_BYTES 64
+#define MESSAGE_COST_BYTES_MIN (2 * KIB) /* So the allowance holds about 2,000 messages. */
+#define COPY_COST_BYTES 64               /* For each further queue that a message reaches. */
 #define SAMPLE_PERIOD 61 /* A prime, so as not to keep step with a client's own pattern. */
 
 /* With a backlog of twice this, batches are half as large, and so on. */
@@ -41,8 +41,7 @@ void pacing_on_demand(struct channel *channel, uint64_t last_tag) {
 
 /* ---- Publishers ---- */
 
-/* One entry of small messages for a thousand queues each would hold every node's loop for seconds.
- */
+/* An entry of small messages for a thousand queues each would hold every loop for seconds. */
 static size_t cost_of_copies(struct channel *channel, const struct message *message) {
     const struct connection *connection = channel->connection;
     if (channel->publish_count++ % SAMPLE_PERIOD == 0)
@@ -51,18 +50,21 @@ static size_t cost_of_copies(struct channel *channel, const struct message *mess
     return (max_u64(channel->sampled_copies, 1) - 1) * COPY_COST_BYTES;
 }
 
-static size_t paced(const struct proposer *proposer, size_t cost_bytes) {
+/* Raising the cost shrinks the batch that the allowance holds, but never below the least that a
+ * connection may send in the time of one commit. */
+static size_t paced_cost(const struct proposer *proposer, size_t cost_bytes) {
     uint64_t backlog = proposer_backlog(proposer);
     if (backlog == 0) return cost_bytes;
     uint64_t batch_bytes_least = PACED_BYTES_PER_US_MIN * proposer_usual_commit_us(proposer) + 1;
-    return max_u64(cost_bytes, min_u64(cost_bytes * backlog / BACKLOG_TOLERATED,
-                                       cost_bytes * UNAPPLIED_BYTES_MAX / batch_bytes_least));
+    uint64_t raised_bytes = cost_bytes * backlog / BACKLOG_TOLERATED;
+    uint64_t ceiling_bytes = cost_bytes * UNAPPLIED_BYTES_MAX / batch_bytes_least;
+    return max_u64(cost_bytes, min_u64(raised_bytes, ceiling_bytes));
 }
 
 void pacing_on_publish(struct channel *channel, const struct message *message) {
     struct connection *connection = channel->connection;
     size_t size = message_blob_size(message);
     size_t cost_bytes =
-        paced(connection->frontend->proposer, max_u64(size, MESSAGE_COST_BYTES_MIN));
+        paced_cost(connection->frontend->proposer, max_u64(size, MESSAGE_COST_BYTES_MIN));
     connection->extra_cost_bytes += cost_bytes - size + cost_of_copies(channel, message);
 }

@@ -46,7 +46,6 @@ static void announce(struct broker *broker, struct consumer *consumer,
     bool shows_count = queue != NULL &&
                        (queue->base.is_quorum || setting_of(&queue->base, DELIVERY_LIMIT) != UNSET);
     effect->delivery = (struct effect_delivery){
-        .place.ref = item_ref(&delivery->item),
         .delivery_tag = delivery->tag,
         .consumer_tag = consumer->effect_tag,
         .delivery_count = shows_count ? delivery->item.deliveries : 0,
@@ -55,7 +54,7 @@ static void announce(struct broker *broker, struct consumer *consumer,
         .needs_written = consumer->no_ack || delivery->is_windowed,
         .credit_is_low = consumer_credit_is_low(consumer),
     };
-    if (delivery->item.flags & ITEM_STAGED) place_add_chunks(broker, &effect->delivery.place);
+    place_for_effect(broker, &effect->delivery.place, &delivery->item);
 }
 
 void consumer_deliver(struct broker *broker, struct consumer *consumer, const struct item *item) {
@@ -96,7 +95,8 @@ static void let_go(struct broker *broker, struct consumer *consumer,
 }
 
 /* Settles the first of `count` deliveries that lie side by side, and those right after it that went
- * to the same consumer, up to a tag. Returns how many. */
+ * to the same consumer, up to a tag. Returns how many. Which deliveries lie side by side differs
+ * on a node that loaded a snapshot, so nothing may depend on where a run ends. */
 static size_t settle_run(struct broker *broker, struct channel *channel, const struct delivery *run,
                          size_t count, uint64_t last_tag, enum settlement how) {
     struct consumer *consumer = consumer_of(channel, run->consumer_id);
@@ -115,6 +115,8 @@ void delivery_settle(struct broker *broker, struct channel *channel,
     settle_run(broker, channel, delivery, 1, delivery->tag, how);
 }
 
+/* Runs are settled where they lie, which holds only as long as settling delivers nothing: it just
+ * wakes queues. Returns how many deliveries it settled. */
 static uint64_t settle_up_to(struct broker *broker, struct channel *channel,
                              struct sorted *deliveries, uint64_t last_tag, enum settlement how) {
     uint64_t count_before = deliveries->count;

@@ -102,8 +102,8 @@ void message_give_back(struct broker *broker, struct channel *channel, struct it
     tally(channel->vhost, NULL, channel, COUNT_RETURN, 1);
     struct effect *effect = turn_tell(broker, &channel->speaker, EFFECT_RETURN);
     if (effect == NULL) return;
-    effect->delivery = (struct effect_delivery){.place.ref = item_ref(&item)};
-    if (item.flags & ITEM_STAGED) place_add_chunks(broker, &effect->delivery.place);
+    effect->delivery = (struct effect_delivery){0};
+    place_for_effect(broker, &effect->delivery.place, &item);
 }
 
 /* ---- One message ---- */

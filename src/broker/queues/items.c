@@ -65,7 +65,7 @@ struct message_place item_place(const struct broker *broker, const struct item *
 }
 
 /* A later command of the same entry may free the body's own list. */
-void place_add_chunks(struct broker *broker, struct message_place *place) {
+void place_copy_chunks(struct broker *broker, struct message_place *place) {
     struct chunk_refs chunks = staged_body_find(broker, place->ref)->chunks;
     if (chunks.count == 0) return;
     size_t size = chunks.count * sizeof *chunks.refs;

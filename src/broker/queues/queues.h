@@ -33,9 +33,15 @@ static inline const struct item *item_of_record(const void *record, size_t recor
 struct item item_create(const struct broker *broker, struct bytes blob,
                         const struct message *message, const struct amqp_properties *properties);
 struct message_place item_place(const struct broker *broker, const struct item *item);
-/* Completes the place of a staged item, for an effect. */
-void place_add_chunks(struct broker *broker, struct message_place *place);
+void place_copy_chunks(struct broker *broker, struct message_place *place); /* Into the turn. */
 void items_release_all(struct broker *broker, struct sorted *records);
+
+/* Fills in the zeroed place of an effect, which must outlast the item. */
+static inline void place_for_effect(struct broker *broker, struct message_place *place,
+                                    const struct item *item) {
+    place->ref = item_ref(item);
+    if (item->flags & ITEM_STAGED) place_copy_chunks(broker, place);
+}
 
 void shelf_init(struct shelf *shelf, size_t record_bytes);
 void shelf_put(struct shelf *shelf, const void *record);
