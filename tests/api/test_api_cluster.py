@@ -123,3 +123,13 @@ def test_an_alarm_shows_in_the_state_of_connections_on_every_node(make_cluster):
         del short.flags[-2:]
         short.restart()
         wait_for(lambda: states(follower) == ["running", "running"], "the end of the alarm")
+
+
+def test_one_node_answers_for_the_health_of_another(make_cluster):
+    cluster = make_cluster(3)
+    api, other = Api(cluster.leader()), cluster.followers()[0]
+    check = f"healthchecks/node/warren@{other.id}"
+    wait_for(lambda: api.status("GET", check) == 200, "its report")
+    other.kill()
+    wait_for(lambda: api.status("GET", check) == 503, "its loss")
+    assert api.status("GET", "healthchecks/node/warren@9") == 404

@@ -24,6 +24,7 @@ NEEDS = {
         health/checks/is-in-service; health/checks/ready-to-serve-clients; health/checks/alarms;
         health/checks/virtual-hosts; health/checks/local-alarms; health/checks/port-listener/*;
         health/checks/node-is-quorum-critical; health/checks/protocol-listener/*;
+        healthchecks/node/*;
         health/checks/certificate-expiration/*/*; vhosts; vhosts/V/connections; vhosts/V/channels;
         vhost-limits; vhost-limits/V; user-limits; user-limits/*; policies; policies/V;
         operator-policies; operator-policies/V; queues; queues/detailed; queues/V;

@@ -21,12 +21,15 @@ json_t *json_drops(const struct message_counters *counters, bool with_zeros);
 handler on_cluster, on_nodes, on_node, on_node_memory, on_remove_node, on_put_leader;
 json_t *json_node_name(uint32_t node_id);
 const struct member_status *status_member(const struct cluster_status *status, uint64_t node_id);
+/* The one in the path, by its name or its bare id. Fills `status`. NULL has answered the request.
+ */
+const struct member_status *named_member(struct call *call, struct cluster_status *status);
 
 /* backup.c */
 handler on_backup;
 
 /* health.c */
-handler on_check_serving, on_check_alarms, on_check_local_alarms, on_check_quorum,
+handler on_check_serving, on_check_member, on_check_alarms, on_check_local_alarms, on_check_quorum,
     on_check_cluster_size, on_check_port, on_check_protocol, on_check_certificates;
 json_t *json_listeners(const struct call *call);
 

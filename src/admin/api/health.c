@@ -26,6 +26,14 @@ void on_check_serving(struct call *call) {
            "this node is not serving: it is catching up, or cannot reach a majority");
 }
 
+void on_check_member(struct call *call) {
+    struct cluster_status status;
+    const struct member_status *member = named_member(call, &status);
+    if (member != NULL)
+        answer(call, member->is_reachable && member->is_serving,
+               "that node is unreachable, or not serving");
+}
+
 void on_check_alarms(struct call *call) {
     const char *alarm = proposer_alarm(cluster_proposer(call->api->node->cluster));
     answer(call, alarm == NULL, alarm);

@@ -136,8 +136,7 @@ void on_nodes(struct call *call) {
     respond(call->request, HTTP_OK, nodes);
 }
 
-/* By its name or its bare id. NULL has answered the request. */
-static const struct member_status *named_member(struct call *call, struct cluster_status *status) {
+const struct member_status *named_member(struct call *call, struct cluster_status *status) {
     struct reader name = reader_of(call->names[0]);
     if (bytes_start_with(call->names[0], BYTES("warren@"))) reader_bytes(&name, strlen("warren@"));
     cluster_status(call->api->node->cluster, status);

@@ -30,6 +30,7 @@ static const struct route api_routes[] = {
     {"GET", "api/nodes/*/memory", MONITOR, on_node_memory, LOCAL},
 
     {"GET", "api/healthchecks/node", MANAGER, on_check_serving, LOCAL},
+    {"GET", "api/healthchecks/node/*", MANAGER, on_check_member, LOCAL},
     {"GET", "api/health/checks/is-in-service", MANAGER, on_check_serving, LOCAL},
     {"GET", "api/health/checks/ready-to-serve-clients", MANAGER, on_check_serving, LOCAL},
     {"GET", "api/health/checks/virtual-hosts", MANAGER, on_check_serving, LOCAL},
