@@ -185,7 +185,9 @@ struct path file_reader_path(const struct file_reader *reader) {
 
 bool file_reader_turn_to(struct file_reader *reader, const struct directory *directory,
                          struct file_id id, struct failure *failure) {
-    if (file_id_equal(reader->header.id, id) && reader->descriptor >= 0) return true;
+    if (reader->directory != NULL && reader->descriptor >= 0 &&
+        file_id_equal(reader->header.id, id))
+        return true;
     file_reader_close(reader);
     struct path path = path_of_file(directory, id);
     *reader = (struct file_reader){.directory = directory, .header.id = id, .failure = failure};

@@ -4,6 +4,7 @@
 #include "rig.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #define SEEDS 150
 #define STEPS 250
@@ -210,7 +211,7 @@ static void run_seed(uint64_t seed) {
 }
 
 static int name_seed(void **state) {
-    if (*state != NULL) print_error("failed at seed %zu\n", (size_t) * (uint64_t *)*state);
+    if (*state != NULL) print_error("failed at seed %" PRIu64 "\n", *(uint64_t *)*state);
     return 0;
 }
 
