@@ -2,9 +2,8 @@
 
 #include "definitions/changes.h"
 #include "warren/broker_view.h"
+#include "warren/file.h"
 #include "warren/log.h"
-
-#include <errno.h>
 
 struct first_start {
     struct cluster *cluster;
@@ -17,16 +16,8 @@ struct first_start {
 /* ---- Reading ---- */
 
 static bool import_file(struct changes *changes, const char *path, struct problem *problem) {
-    FILE *file = fopen(path, "rbe");
-    if (file == NULL) return problem_set(problem, "cannot read %s: %s", path, strerror(errno));
     struct buffer text = {0};
-    while (!feof(file) && !ferror(file) && text.size <= ADMIN_BODY_BYTES_MAX) {
-        buffer_reserve(&text, MIB);
-        text.size += fread(text.data + text.size, 1, MIB, file);
-    }
-    bool is_read = feof(file) || problem_set(problem, "cannot read %s: %s", path,
-                                             ferror(file) ? strerror(errno) : "it is over 64 MiB");
-    fclose(file);
+    bool is_read = file_read(path, "definitions file", ADMIN_BODY_BYTES_MAX, &text, problem);
     if (is_read) changes_import(changes, buffer_bytes(&text), NULL);
     buffer_deinit(&text);
     return is_read;
@@ -68,8 +59,7 @@ static void for_each_part(const struct changes *changes, uint64_t subject,
     } while (part.more);
 }
 
-/* ---- A rehearsal on a broker of its own, so that a bad file stops the node before it serves ----
- */
+/* ---- A rehearsal on a broker of its own: a bad file stops the node before it serves ---- */
 
 struct rehearsal {
     struct broker *broker;

@@ -1,11 +1,7 @@
 /* Reading the files that an operator writes. `what` names the file in a problem. */
 #pragma once
 
-#include "warren/buffer.h"
-
-/* Adds the file's bytes to `to`. The path "-" is standard input. */
-bool file_read(const char *path, const char *what, size_t size_max, struct buffer *to,
-               struct problem *problem);
+#include "warren/file.h"
 
 /* The text without a byte order mark and with "\n" ending each line, or NULL. The caller frees it.
  */
