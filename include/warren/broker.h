@@ -51,6 +51,9 @@ struct lease_view {
     bool is_open;
 };
 
+/* That of the first lease ever, or 0: a random number that all members share for good. */
+uint64_t broker_first_nonce(const struct broker *broker);
+
 /* The latest lease, open or ended, of each node that ever had one. */
 size_t broker_lease_count(const struct broker *broker);
 struct lease_view broker_lease_at(const struct broker *broker, size_t position);

@@ -301,6 +301,7 @@ struct turn {
 struct broker {
     struct entry_stamp stamp;
     uint64_t digest, last_id, last_turn, last_parked_id;
+    uint64_t first_nonce;
     bool definitions_were_loaded;
     struct churn_counters churn;
     struct message_counters retired; /* Of deleted vhosts. */

@@ -235,7 +235,8 @@ void cluster_status(const struct cluster *cluster, struct cluster_status *status
         .node_id = cluster->options.node_id,
         .leader_id = node_id_of(consensus_leader(cluster)),
         .role = cluster->identity.is_joining ? "joining" : raft_state_name(raft->state),
-        .cluster_id = cluster->identity.cluster_id,
+        /* Founders work their id out from their node ids, so many clusters have the same. */
+        .cluster_id = cluster->identity.cluster_id ^ broker_first_nonce(cluster->broker),
         .term = raft_current_term(raft),
         .last_index = raft_last_index(raft),
         .commit_index = raft_commit_index(raft),

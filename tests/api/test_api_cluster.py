@@ -133,3 +133,15 @@ def test_one_node_answers_for_the_health_of_another(make_cluster):
     other.kill()
     wait_for(lambda: api.status("GET", check) == 503, "its loss")
     assert api.status("GET", "healthchecks/node/warren@9") == 404
+
+
+def test_cluster_id_is_its_own_and_outlasts_its_nodes(make_cluster, three_nodes):
+    def ids(cluster):
+        return {node.api("cluster")["cluster_id"] for node in cluster.nodes}
+
+    cluster = make_cluster(3)
+    (own,) = ids(cluster)
+    assert own not in ids(three_nodes)
+    cluster.kill()
+    cluster.start()
+    assert ids(cluster) == {own}

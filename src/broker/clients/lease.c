@@ -47,6 +47,7 @@ void lease_end(struct broker *broker, struct lease *lease) {
 void lease_on_open(struct broker *broker, const Pb__OpenLease *open) {
     struct lease_view view = {open->node_id, broker->turn.index, open->nonce, .is_open = true};
     if (lease_find_open(broker, view.id) != NULL) return;
+    if (broker->first_nonce == 0) broker->first_nonce = open->nonce;
     for (size_t i = 0; i < broker->lease_count; i++) {
         struct lease *lease = broker->leases[i];
         if (lease->view.node_id != open->node_id) continue;
@@ -56,6 +57,10 @@ void lease_on_open(struct broker *broker, const Pb__OpenLease *open) {
         return;
     }
     if (open->replaces == 0 && broker->lease_count < NODES_MAX) lease_add(broker, view);
+}
+
+uint64_t broker_first_nonce(const struct broker *broker) {
+    return broker->first_nonce;
 }
 
 size_t broker_lease_count(const struct broker *broker) {

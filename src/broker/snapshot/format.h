@@ -38,13 +38,13 @@ struct number_fields {
 #define OF_EXCHANGE(member) offsetof(struct exchange, member)
 #define OF_CHANNEL(member) offsetof(struct channel, member)
 
-static const struct number_fields broker_fields =
-    FIELDS(OF_BROKER(stamp.time_ms), OF_BROKER(stamp.wall_ms), OF_BROKER(digest),
-           OF_BROKER(last_id), OF_BROKER(last_turn), OF_BROKER(last_parked_id),
-           OF_BROKER(message_bytes), OF_BROKER(churn.connections_opened),
-           OF_BROKER(churn.connections_closed), OF_BROKER(churn.channels_opened),
-           OF_BROKER(churn.channels_closed), OF_BROKER(churn.queues_declared),
-           OF_BROKER(churn.queues_created), OF_BROKER(churn.queues_deleted));
+static const struct number_fields broker_fields = FIELDS(
+    OF_BROKER(stamp.time_ms), OF_BROKER(stamp.wall_ms), OF_BROKER(digest), OF_BROKER(last_id),
+    OF_BROKER(last_turn), OF_BROKER(last_parked_id), OF_BROKER(message_bytes),
+    OF_BROKER(churn.connections_opened), OF_BROKER(churn.connections_closed),
+    OF_BROKER(churn.channels_opened), OF_BROKER(churn.channels_closed),
+    OF_BROKER(churn.queues_declared), OF_BROKER(churn.queues_created),
+    OF_BROKER(churn.queues_deleted), OF_BROKER(first_nonce));
 
 static const struct number_fields exchange_fields =
     FIELDS(OF_EXCHANGE(publish_in), OF_EXCHANGE(publish_out), OF_EXCHANGE(unroutable),
