@@ -20,7 +20,7 @@ struct applied {
     size_t effect_count;
     const struct bytes *warnings; /* For the operator: a mistyped argument, a lost dead letter. */
     size_t warning_count;
-    uint32_t backlog; /* As the Batch has it. */
+    uint32_t arrears; /* As the Batch has it. */
 };
 
 /* Applies a command entry, which is borrowed for this call, and then a bounded step of whatever is

@@ -68,7 +68,7 @@ uint64_t proposer_latest_batch(const struct proposer *proposer); /* Holds the la
 uint64_t proposer_applied_batch(const struct proposer *proposer);
 uint64_t proposer_usual_commit_us(const struct proposer *proposer); /* From sealed to applied. */
 
-/* The next batch tells every node that so many messages wait behind a consumer that is waiting for
- * commits. proposer_backlog is what any node said last, or 0 if none has lately. */
-void proposer_report_backlog(struct proposer *proposer, uint32_t message_count);
-uint32_t proposer_backlog(const struct proposer *proposer);
+/* The next batch tells every node that a consumer which waits for commits has fallen so many
+ * messages behind. proposer_arrears is what any node said last, or 0 if none has lately. */
+void proposer_report_arrears(struct proposer *proposer, uint32_t message_count);
+uint32_t proposer_arrears(const struct proposer *proposer);

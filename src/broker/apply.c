@@ -170,7 +170,7 @@ static void on_entry(struct broker *broker, struct bytes entry) {
     stamp.time_ms = max_u64(stamp.time_ms, broker->stamp.time_ms);
     broker->stamp = stamp;
     broker->turn.blobs = (struct bytes){entry.data, entry.size - packed.size};
-    broker->turn.applied.backlog = batch->backlog;
+    broker->turn.applied.arrears = batch->arrears;
     on_batch(broker, batch);
     run_timers(broker);
     digest_add(broker, broker->turn.index ^ bytes_hash(packed));

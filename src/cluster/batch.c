@@ -34,7 +34,7 @@ struct log_entry *batch_seal(struct batch *batch, uint64_t lease, uint64_t numbe
     Pb__Batch head = PB__BATCH__INIT;
     head.lease = lease;
     head.number = number;
-    head.backlog = batch->backlog;
+    head.arrears = batch->arrears;
     protobuf_pack(&batch->commands, &head.base);
 
     /* The log's cache counts sizes, so no spare capacity is left behind. */
@@ -47,7 +47,7 @@ struct log_entry *batch_seal(struct batch *batch, uint64_t lease, uint64_t numbe
     struct log_entry *entry = batch->entry;
     batch->expected_bytes = content->size + content->size / 4;
     batch->commands.size = 0;
-    batch->backlog = 0;
+    batch->arrears = 0;
     batch->entry = NULL;
     return entry;
 }

@@ -8,7 +8,7 @@
 struct batch {
     struct log_entry *entry; /* NULL while it is empty. */
     struct buffer commands;
-    uint32_t backlog;
+    uint32_t arrears;
     size_t expected_bytes; /* The size of the one before, so that it rarely has to move. */
 };
 

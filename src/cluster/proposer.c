@@ -10,7 +10,7 @@
 #define SMALL_BATCH_BYTES (64 * KIB)
 #define NODE_UNAPPLIED_BYTES_MAX (16 * MIB)
 #define SOON_MS 2
-#define BACKLOG_KEPT_US 20000 /* After the last entry that reported one. */
+#define ARREARS_KEPT_US 20000 /* After the last entry that reported some. */
 
 /* For is_worth_staying_awake. */
 #define LONE_BATCH_BYTES (16 * KIB)
@@ -45,8 +45,8 @@ struct proposer {
     size_t unapplied_bytes, small_in_flight;
     uint64_t applied_us;      /* When a batch was last applied. */
     uint64_t usual_commit_us; /* A moving average. */
-    uint32_t backlog;
-    uint64_t backlog_heard_us;
+    uint32_t arrears;
+    uint64_t arrears_heard_us;
 };
 
 /* A handler may remove any watcher, so the next one is kept where proposer_unwatch can move it. */
@@ -279,17 +279,17 @@ static void note_progress(struct proposer *proposer, uint64_t applied_number) {
     TELL_WATCHERS(proposer, on_progress)
 }
 
-/* Most entries say nothing of a backlog, so it ends by age. Zeroing it then saves each later
+/* Most entries say nothing of arrears, so they end by age. Zeroing them then saves each later
  * publish a look at the clock. */
-static void hear_of_backlog(struct proposer *proposer, uint32_t backlog) {
-    if (backlog > 0) proposer->backlog_heard_us = io_now_us(proposer->cluster->io);
-    proposer->backlog = backlog > 0 ? backlog : proposer_backlog(proposer);
+static void hear_of_arrears(struct proposer *proposer, uint32_t arrears) {
+    if (arrears > 0) proposer->arrears_heard_us = io_now_us(proposer->cluster->io);
+    proposer->arrears = arrears > 0 ? arrears : proposer_arrears(proposer);
 }
 
 void proposer_on_applied(struct proposer *proposer, const struct applied *applied) {
     for (size_t i = 0; i < applied->effect_count; i++) dispatch(proposer, &applied->effects[i]);
 
-    hear_of_backlog(proposer, applied->backlog);
+    hear_of_arrears(proposer, applied->arrears);
 
     struct lease_view lease = own_lease(proposer);
     bool is_ours = lease.nonce == proposer->nonce;
@@ -362,14 +362,14 @@ uint64_t proposer_usual_commit_us(const struct proposer *proposer) {
     return proposer->usual_commit_us;
 }
 
-void proposer_report_backlog(struct proposer *proposer, uint32_t message_count) {
-    proposer->open.backlog = (uint32_t)max_u64(proposer->open.backlog, message_count);
+void proposer_report_arrears(struct proposer *proposer, uint32_t message_count) {
+    proposer->open.arrears = (uint32_t)max_u64(proposer->open.arrears, message_count);
 }
 
-uint32_t proposer_backlog(const struct proposer *proposer) {
-    if (proposer->backlog == 0) return 0;
-    uint64_t age_us = io_now_us(proposer->cluster->io) - proposer->backlog_heard_us;
-    return age_us < BACKLOG_KEPT_US ? proposer->backlog : 0;
+uint32_t proposer_arrears(const struct proposer *proposer) {
+    if (proposer->arrears == 0) return 0;
+    uint64_t age_us = io_now_us(proposer->cluster->io) - proposer->arrears_heard_us;
+    return age_us < ARREARS_KEPT_US ? proposer->arrears : 0;
 }
 
 struct proposer *proposer_create(struct cluster *cluster) {

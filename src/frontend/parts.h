@@ -141,11 +141,10 @@ enum channel_state {
     CHANNEL_GONE,    /* Freed with its last record in the backlog. */
 };
 
-/* One delivery at a time is timed until the client is done with it, while its queue has a backlog.
- */
+/* While a queue grows, one delivery at a time is timed until the client is done with it. */
 struct probe {
     uint64_t tag, sent_us; /* The tag is 0 if there is none. */
-    uint32_t backlog;
+    uint32_t arrears;
 };
 
 struct channel {
@@ -166,6 +165,7 @@ struct channel {
     uint64_t unreported_tag, reported_tag;
     uint32_t unreported_returns;
     struct probe probe;
+    uint32_t shortest_length; /* Of the queues that its deliveries came from. */
     uint32_t publish_count;
     size_t sampled_copies; /* How many queues a recent publish reached. */
     size_t queued_records, queued_replies;
