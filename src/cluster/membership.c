@@ -50,10 +50,9 @@ static bool admit(struct cluster *cluster, const struct peer *peer) {
 }
 
 static bool carry_out_removal(struct cluster *cluster) {
-    uint32_t node_id = cluster->leader.removing_node_id;
-    cluster->leader.removing_node_id = 0;
     const struct raft_server *server =
-        configuration_find_node(&cluster->raft->configuration, node_id);
+        configuration_find(&cluster->raft->configuration, cluster->leader.removing_id);
+    cluster->leader.removing_id = 0;
     if (server == NULL) return false;
     /* A leader that removed itself could share its term with another. The request comes again. */
     if (server->id == cluster->raft->id)
@@ -76,7 +75,7 @@ void membership_dismiss(struct peer *peer, bool has_forgotten) {
 void membership_run(struct cluster *cluster) {
     const struct raft *raft = cluster->raft;
     if (!leader_is_open(cluster) || raft->configuration_uncommitted_index != 0) return;
-    if (cluster->leader.removing_node_id != 0 && carry_out_removal(cluster)) return;
+    if (cluster->leader.removing_id != 0 && carry_out_removal(cluster)) return;
     FOR_EACH_PEER (peer, cluster) {
         if (peer->link == NULL || !peer->has_reported) continue;
         if (peer->is_joining && admit(cluster, peer)) return;
@@ -91,7 +90,7 @@ void membership_on_request(struct cluster *cluster, const Pb__MemberRequest *req
         configuration_find_node(&cluster->raft->configuration, request->lead);
     if (successor != NULL && successor->role == RAFT_VOTER && successor->id != cluster->raft->id)
         leader_hand_over(cluster, successor->id);
-    if (request->remove != 0) cluster->leader.removing_node_id = request->remove;
+    if (request->remove != 0) cluster->leader.removing_id = request->remove;
     cluster_wake(cluster);
 }
 
@@ -123,7 +122,7 @@ bool cluster_remove_node(struct cluster *cluster, uint32_t node_id, struct probl
                            "majority; start or remove the stopped ones first",
                            node_id, reachable, voters);
     Pb__MemberRequest request = PB__MEMBER_REQUEST__INIT;
-    request.remove = node_id;
+    request.remove = server->id;
     return ask_leader(cluster, &request, problem);
 }
 

@@ -174,7 +174,7 @@ struct leader {
     struct parked parked;
     uint64_t lease_ended_index;
 
-    uint32_t removing_node_id;
+    uint64_t removing_id;
     uint64_t successor, hand_over_by_ms;
 };
 

@@ -129,6 +129,22 @@ static void test_removal_that_would_lose_the_majority_is_refused(void **state) {
     EVENTUALLY(sim, sim_status(sim, alive).member_count == 2);
 }
 
+static void test_late_removal_spares_the_nodes_replacement(void **state) {
+    struct sim *sim = *state;
+    uint32_t leader = sim_leader(sim), asker = sim_follower(sim, 0), old = sim_follower(sim, 1);
+    sim_crash(sim, old, CRASH_KILL);
+    world_block_link(sim->nodes[asker].machine, sim->nodes[leader].machine, true);
+    assert_true(cluster_remove_node(sim_cluster(sim, asker), old, &(struct problem){0}));
+    machine_wipe(sim->nodes[old].machine);
+    sim_set_joins(sim, old);
+    assert_true(sim_start(sim, old));
+    assert_true(SIM_UNTIL(sim, 1000, sim_is_serving(sim, old)));
+    world_heal(sim->world);
+    sim_advance_ms(sim, 1000);
+    assert_true(sim_is_serving(sim, old));
+    assert_int_equal(sim_status(sim, leader).member_count, 5);
+}
+
 static void test_leadership_goes_to_the_node_that_was_asked_for(void **state) {
     struct sim *sim = *state;
     uint32_t successor = sim_follower(sim, 1);
@@ -256,6 +272,7 @@ int main(void) {
         STORY(test_joining_node_finds_a_leader_that_its_flags_do_not_name, three),
         STORY(test_removed_leader_hands_over_and_stops, three),
         STORY(test_removal_that_would_lose_the_majority_is_refused, three),
+        STORY(test_late_removal_spares_the_nodes_replacement, five),
         STORY(test_leadership_goes_to_the_node_that_was_asked_for, three),
         STORY(test_sole_voter_starts_each_time_in_a_new_term, one),
         STORY(test_last_survivor_can_be_made_a_cluster_of_its_own, three),
