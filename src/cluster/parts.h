@@ -272,6 +272,7 @@ struct cluster {
     struct histogram commit_us;
     int64_t log_time_offset_ms; /* Log time less this machine's monotonic time. */
     bool knows_log_time;
+    uint64_t log_time_term, next_set_back_ms; /* The term is of the leader that last told it. */
     uint64_t awake_ms, awake_read_ms;
 
     struct io_task turn;

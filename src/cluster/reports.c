@@ -161,6 +161,24 @@ static uint64_t entries_behind(const struct cluster *cluster, uint64_t applied_i
     return commit_index - min_u64(commit_index, applied_index);
 }
 
+/* After a start any peer's word beats our wall clock, as we may lead before we hear a leader. */
+static void follow_log_time(const struct peer *peer, uint64_t reported_ms) {
+    struct cluster *cluster = peer->cluster;
+    bool is_from_leader = peer->raft_id == consensus_leader(cluster);
+    if (cluster->knows_log_time && !is_from_leader) return;
+    /* Less the millisecond that rounding may add, so that no timer fires early if we lead next. */
+    uint64_t time_ms = reported_ms - 1, term = raft_current_term(cluster->raft);
+    /* A report can be seconds late. So a leader sets our time back only once, and from then on a
+     * millisecond a tick, which is more than two clocks drift. */
+    if (is_from_leader && cluster->log_time_term == term) {
+        bool may_set_back =
+            log_is_due(&cluster->next_set_back_ms, cluster_awake_ms(cluster), TICK_MS);
+        time_ms = max_u64(time_ms, cluster_time_ms(cluster) - may_set_back);
+    }
+    if (is_from_leader) cluster->log_time_term = term;
+    cluster_set_time_ms(cluster, time_ms);
+}
+
 void reports_receive(struct peer *peer, const Pb__NodeReport *report) {
     struct cluster *cluster = peer->cluster;
     if (cluster->identity.cluster_id != 0 &&
@@ -177,11 +195,7 @@ void reports_receive(struct peer *peer, const Pb__NodeReport *report) {
     compare_digests(peer, report);
     if (cluster->identity.is_joining)
         peers_meet(cluster, report->leader_node_id, report->leader_address);
-    /* After a start any peer's word beats our wall clock, as we may lead before we hear a leader.
-     * Less the millisecond that rounding may add, so that no timer fires early if we lead next. */
-    if (report->log_time_ms != 0 &&
-        (!cluster->knows_log_time || peer->raft_id == consensus_leader(cluster)))
-        cluster_set_time_ms(cluster, report->log_time_ms - 1);
+    if (report->log_time_ms != 0) follow_log_time(peer, report->log_time_ms);
 }
 
 /* ---- Status ---- */

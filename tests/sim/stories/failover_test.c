@@ -185,6 +185,16 @@ static void test_restarted_node_with_a_wrong_clock_leads_without_firing_timers(v
     assert_true(alice->client->is_open); /* Her 30 minutes to acknowledge have not run out. */
 }
 
+static void test_late_reports_do_not_set_a_followers_log_time_back(void **state) {
+    struct sim *sim = *state;
+    uint32_t leader = sim_leader(sim), node = sim_follower(sim, 0);
+    sim_advance_ms(sim, 500);
+    world_delay_link(sim->nodes[leader].machine, sim->nodes[node].machine, 300000);
+    sim_advance_ms(sim, 1000);
+    uint64_t true_ms = cluster_time_ms(sim_cluster(sim, leader));
+    assert_in_range(cluster_time_ms(sim_cluster(sim, node)), true_ms - 15, true_ms);
+}
+
 static void count_empty_answers(void *count, const struct amqp_method *method) {
     *(int *)count += method->id == AMQP_BASIC_GET_EMPTY;
 }
@@ -225,6 +235,7 @@ int main(void) {
         STORY(test_killed_nodes_message_is_redelivered_in_200_ms, three),
         STORY(test_frozen_nodes_message_is_redelivered_when_its_lease_ends, three),
         STORY(test_restarted_node_with_a_wrong_clock_leads_without_firing_timers, three),
+        STORY(test_late_reports_do_not_set_a_followers_log_time_back, three),
         STORY(test_short_freeze_keeps_a_nodes_lease_and_a_long_one_ends_it, three),
         STORY(test_stopping_node_does_not_answer_a_get_with_the_next_ones_empty, one),
     };
